@@ -1,0 +1,25 @@
+"""A neural-network runtime for Arm boards.
+
+>>> model = armrt.load("mobilenet.tflite")  # doctest: +SKIP
+>>> scores = model(image)  # doctest: +SKIP
+"""
+
+from armrt.errors import DeviceError, Error, InputError, ModelError, UnsupportedError
+from armrt.graph import Graph
+from armrt.loading import compile, load  # noqa: A004
+from armrt.model import Model
+from armrt.tensor import Quant
+
+__version__ = "0.1.0"
+__all__ = [
+    "DeviceError",
+    "Error",
+    "Graph",
+    "InputError",
+    "Model",
+    "ModelError",
+    "Quant",
+    "UnsupportedError",
+    "compile",
+    "load",
+]

@@ -1,0 +1,93 @@
+"""Checks the arrays that a model is called with. What passes is safe for native code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armrt.errors import InputError, require
+from armrt.tensor import BFLOAT16, Array, DType, Shape, Spec, TensorType, dtype_name
+
+
+def checked_inputs(specs: Sequence[Spec], given: Sequence[Any]) -> list[Array]:
+    """The inputs as dense, aligned arrays. One that is so already is not copied."""
+    if len(given) != len(specs):
+        names = ", ".join(repr(spec.name) for spec in specs)
+        raise InputError(f"the model takes {len(specs)} input(s) ({names}), but got {len(given)}")
+    arrays = [_as_array(spec, item) for spec, item in zip(specs, given, strict=True)]
+    for spec, array in zip(specs, arrays, strict=True):
+        if not fits(spec.shape, array.shape):
+            wanted = ", ".join("any" if size is None else str(size) for size in spec.shape or ())
+            problem = f"input {spec.name!r} must have shape [{wanted}], but has {list(array.shape)}"
+            raise InputError(problem + _shape_hint(spec, array.shape))
+    return arrays
+
+
+def fits(declared: Sequence[int | None] | None, shape: Shape) -> bool:
+    if declared is None:
+        return True
+    return len(declared) == len(shape) and all(a in (None, b) for a, b in zip(declared, shape, strict=True))
+
+
+def _shape_hint(spec: Spec, shape: Shape) -> str:
+    if fits(spec.shape, (1, *shape)):
+        return "; it seems to lack the batch axis, which array[None] adds"
+    if shape[:1] == (1,) and fits(spec.shape, shape[1:]):
+        return "; it seems to have a batch axis too many"
+    if len(shape) >= 3:
+        batched = shape if len(shape) == len(spec.shape or ()) else (1, *shape)
+        if fits(spec.shape, (batched[0], *batched[2:], batched[1])):
+            return "; it seems to be channels first, and the model wants channels last"
+        if fits(spec.shape, (batched[0], batched[-1], *batched[1:-1])):
+            return "; it seems to be channels last, and the model wants channels first"
+    if fits(spec.shape, (1, *shape[1:])):
+        return f"; for another batch size, load with shapes={{{spec.name!r}: {shape}}}"
+    return ""
+
+
+def _as_array(spec: Spec, item: Any) -> Array:
+    assert spec.dtype is not None
+    try:
+        array = np.asarray(item)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"input {spec.name!r} is not an array: {error}") from None
+    if type(item) in (list, tuple, int, float, bool):
+        array = _from_literal(array, spec.dtype)
+    elif array.dtype.name == "bfloat16":
+        array = array.view(BFLOAT16)
+    if array.dtype != spec.dtype and array.dtype.newbyteorder() != spec.dtype:
+        problem = f"input {spec.name!r} must be {dtype_name(spec.dtype)}, but is {array.dtype.name}"
+        if spec.quant is not None and array.dtype.kind == "f":
+            raise InputError(f"{problem}; the model is quantized, so load it with float_io=True to pass floats")
+        raise InputError(f"{problem}; convert it with astype()")
+    return np.require(array, spec.dtype, ["C", "A"])
+
+
+def _from_literal(array: Array, dtype: DType) -> Array:
+    """Python numbers have no type of their own, so they take the input's if it can hold them."""
+    if array.dtype.kind not in "biuf":
+        return array
+    with np.errstate(all="ignore"):
+        converted = TensorType(array.shape, dtype).encode(array)
+    holds = dtype.kind in "fV" or not array.size or (array.dtype.kind != "f" and np.array_equal(converted, array))
+    return converted if holds else array
+
+
+def checked_outputs(out: Array | Sequence[Array], types: Sequence[TensorType], inputs: Sequence[Array]) -> list[Array]:
+    """The caller's own output arrays, which the run will write in place."""
+    arrays = list(out) if isinstance(out, list | tuple) else [out]
+    require(len(arrays) == len(types), f"the model has {len(types)} output(s), but out= has {len(arrays)}")
+    checked: list[Array] = []
+    for index, (array, tensor) in enumerate(zip(arrays, types, strict=True)):
+        if not isinstance(array, np.ndarray):
+            raise InputError(f"out[{index}] must be a NumPy array, not {type(array).__name__}")
+        if (array.shape, array.dtype) != (tensor.shape, tensor.dtype):
+            raise InputError(f"out[{index}] must be {tensor}, but is {array.dtype}{list(array.shape)}")
+        require(array.flags.writeable, f"out[{index}] is read-only")
+        require(array.flags.c_contiguous and array.flags.aligned, f"out[{index}] must be contiguous and aligned")
+        overlaps = any(np.may_share_memory(array, other) for other in (*inputs, *checked))
+        require(not overlaps, f"out[{index}] overlaps an input or another output")
+        checked.append(array)
+    return checked

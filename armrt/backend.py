@@ -1,0 +1,95 @@
+"""What a back end is, and how one is found by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+from armrt.core import Fused
+from armrt.errors import require
+from armrt.graph import Graph, Node
+from armrt.tensor import Array, TensorType
+
+_BUILT_IN = {"cpu": "armrt.cpu", "reference": "armrt.reference"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `armrt.load` that decide how a graph is compiled."""
+
+    backends: tuple[str, ...] = ("cpu",)
+    threads: int | None = None
+    precision: str = "fp32"
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a model holds for one set of input shapes."""
+
+    arena_bytes: int
+    lower_bound_bytes: int
+    """The most aligned bytes alive at once, scratch included. No plan could do with fewer."""
+    weight_bytes: int
+
+
+class Step(NamedTuple):
+    """One unit of an executable's work, as reports show it."""
+
+    layers: tuple[str, ...]
+    op: str
+    kernel: str
+    inputs: tuple[TensorType, ...]
+    outputs: tuple[TensorType, ...]
+    multiply_adds: int
+
+    @staticmethod
+    def of(node: Node, kernel: str) -> Step:
+        inputs, outputs = (tuple(value.type for value in side) for side in (node.inputs, node.outputs))
+        op = node.op.anchor if isinstance(node.op, Fused) else node.op
+        return Step(node.layers, op.name, kernel, inputs, outputs, node.op.multiply_adds(inputs, outputs))
+
+
+class Executable(Protocol):
+    """A compiled graph. One thread runs it at a time.
+
+    It has no state: a model's state arrives as further inputs and leaves as further outputs. The one
+    that `compile` returns is only ever cloned, so working memory is best taken on the first run.
+    """
+
+    @property
+    def steps(self) -> Sequence[Step]: ...
+
+    @property
+    def memory(self) -> Memory: ...
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        """Fills `outputs`. All arrays are dense, aligned, of the right types, and apart."""
+
+    def time_steps(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[float]:
+        """`run`, returning the seconds that each step took."""
+
+    def clone(self) -> Executable:
+        """Another executable over the same weights, which can run at the same time."""
+
+
+class Backend(Protocol):
+    """Compiles graphs for one model. It lives as long as the model, so it can keep packed weights."""
+
+    def refuses(self, node: Node) -> str | None:
+        """Why it cannot run `node`, or None if it can."""
+
+    def compile(self, graph: Graph) -> Executable:
+        """Compiles a graph of nodes that it accepted, and may change it.
+
+        Each output is the result of a node, and no value is an output twice.
+        """
+
+
+def create(name: str, options: Options) -> Backend:
+    """Starts the back end of this name."""
+    require(name in _BUILT_IN, f"there is no back end named {name!r}; there are {', '.join(_BUILT_IN)}")
+    backend: Backend = import_module(_BUILT_IN[name]).create(options)
+    return backend

@@ -1,0 +1,58 @@
+"""Data that is known before a run.
+
+Constants are interned: asking twice for the same one gives the same object. A large one that derives
+from others is only a recipe. Together these let a new input shape rebuild the graph and find its
+weights already packed, without computing or even reading them again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from weakref import WeakValueDictionary
+
+from armrt.tensor import Array
+
+SMALL_BYTES = 1024
+_DEEPEST_RECIPE = 8  # bounds the recursion, and the work repeated where recipes share parts
+
+_interned: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
+
+
+class Constant:
+    """An immutable array. Hash and equality are by identity, so it serves as a cache key."""
+
+    __slots__ = ("__weakref__", "_depth", "array")
+
+    def __init__(self, array: Callable[[], Array], depth: int = 0) -> None:
+        self.array = array
+        """Returns the data, perhaps by computing it anew. It may be strided; never write to it."""
+        self._depth = depth
+
+    @staticmethod
+    def of(array: Array) -> Constant:
+        """Wraps an array. A small one is copied and interned; a large one is held as it is."""
+        if array.nbytes > SMALL_BYTES:
+            return Constant(lambda: array)
+        key = (array.dtype, array.shape, array.tobytes())
+        found = _interned.get(key)
+        if found is None:
+            copy = array.copy()
+            found = _interned[key] = Constant(lambda: copy)
+        return found
+
+    @staticmethod
+    def derived(method: Hashable, sources: Sequence[Constant], compute: Callable[..., Array], nbytes: int) -> Constant:
+        """`compute(*arrays of sources)`, where equal `method`s promise equal functions."""
+
+        def recipe() -> Array:
+            return compute(*(source.array() for source in sources))
+
+        if nbytes <= SMALL_BYTES:
+            return Constant.of(recipe())
+        key = (method, *sources)
+        found = _interned.get(key)
+        if found is None:
+            depth = 1 + max((source._depth for source in sources), default=0)
+            found = Constant(recipe, depth) if depth <= _DEEPEST_RECIPE else Constant.of(recipe())
+            _interned[key] = found
+        return found

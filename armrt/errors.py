@@ -1,0 +1,27 @@
+"""The errors that armrt raises. Each message names the cause and, where there is one, the remedy."""
+
+
+class Error(Exception):
+    """The base of every error that armrt raises on purpose."""
+
+
+class ModelError(Error):
+    """A file is not a model, or is a damaged one."""
+
+
+class UnsupportedError(Error):
+    """A valid model needs something that armrt does not offer."""
+
+
+class InputError(Error):
+    """An argument is wrong."""
+
+
+class DeviceError(Error):
+    """A GPU is missing or has failed."""
+
+
+def require(condition: object, problem: str) -> None:
+    """Raises `InputError(problem)` unless `condition` holds."""
+    if not condition:
+        raise InputError(problem)

@@ -1,0 +1,17 @@
+"""Model files. Each format is a package whose `read` turns bytes into a `Network`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from armrt.errors import ModelError
+from armrt.formats.source import Source
+from armrt.network import CustomOps, Network
+
+
+def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:
+    """Reads a model of any format. Its large constants are views of `source.data`."""
+    if bytes(source.data[4:8]) != b"TFL3":
+        raise ModelError("this is not a TFLite model")
+    network: Network = import_module("armrt.formats.tflite").read(source, signature, custom_ops)
+    return network

@@ -1,0 +1,276 @@
+"""The graph: values, the nodes that compute them, and the operators that nodes apply.
+
+A value points back to its node and a node to its inputs, so a graph is just its inputs and outputs.
+What no output needs is not part of it, and an operator on constants folds as it is applied.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from armrt.constant import Constant
+from armrt.errors import InputError, require
+from armrt.tensor import Array, DType, Quant, Shape, Spec, TensorType, check_type
+
+
+class NotYetKnown(Exception):  # noqa: N818 - a signal, which never reaches a user
+    """A layer asked for the shape or the contents of `value`, which only a call will settle."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class Value:
+    """A tensor in a graph: an input, a constant, or a result of `node`.
+
+    An open value has no settled type yet, only what its file or its builder `declared`.
+    """
+
+    __slots__ = ("_type", "constant", "declared", "node")
+
+    def __init__(self, tensor: TensorType | Spec, node: Node | None = None, constant: Constant | None = None) -> None:
+        self._type = tensor if isinstance(tensor, TensorType) else None
+        self.declared = tensor if isinstance(tensor, Spec) else None
+        self.node = node
+        self.constant = constant
+
+    @property
+    def is_open(self) -> bool:
+        return self._type is None
+
+    @property
+    def type(self) -> TensorType:
+        if self._type is None:
+            raise NotYetKnown(self)
+        return self._type
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def quant(self) -> Quant | None:
+        return self.type.quant
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def op(self) -> Op | None:
+        """The operator that computes this value."""
+        return self.node.op if self.node else None
+
+    def array(self) -> Array:
+        """The stored elements. Asking this of a run-time value specializes the model on them."""
+        if self.constant is None:
+            raise NotYetKnown(self)
+        return self.constant.array()
+
+    def spec(self, name: str) -> Spec:
+        if self.declared is None:
+            return Spec(name, *self.type)
+        return Spec(name, self.declared.shape, self.declared.dtype, self.declared.quant)
+
+    def __repr__(self) -> str:
+        return f"<{'constant' if self.constant else 'value'} {self._type or self.declared}>"
+
+
+def constant(data: ArrayLike, dtype: DTypeLike | None = None, quant: Quant | None = None) -> Value:
+    """A value with known contents. A large array is held rather than copied."""
+    array = np.asarray(data, dtype)
+    return Value(check_type(TensorType(array.shape, array.dtype, quant)), constant=Constant.of(array))
+
+
+class Node:
+    """One application of an operator. `layers` names the layers of the source that it came from."""
+
+    __slots__ = ("inputs", "layers", "op", "outputs")
+
+    def __init__(
+        self,
+        op: Op,
+        inputs: Iterable[Value],
+        outputs: Iterable[TensorType | Spec],
+        layers: tuple[str, ...] = (),
+    ) -> None:
+        self.op = op
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(Value(tensor, self) for tensor in outputs)
+        self.layers = layers
+
+    def evaluate(self, arrays: Sequence[Array]) -> list[Array]:
+        """Computes the stored outputs from the stored inputs, in NumPy."""
+        types = [value.type for value in self.inputs]
+        return self.op.compute(arrays, types, [value.type for value in self.outputs])
+
+    def __repr__(self) -> str:
+        return f"<{self.op!r}: {list(self.inputs)} -> {list(self.outputs)}>"
+
+
+class Op:
+    """An operator. Each is a frozen dataclass that defines `infer` and `evaluate`.
+
+    Its meaning on quantized and 16-bit float operands is always: decode, compute, encode.
+    """
+
+    name: ClassVar[str]
+    on_codes: ClassVar[bool] = False
+    """Whether `evaluate` takes and returns stored elements, with no decoding around it."""
+    folds: ClassVar[bool] = True
+    """Whether to evaluate it at load when every input is constant."""
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name") or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        """The types of the outputs. Raises `InputError` for whatever a kernel could not survive."""
+        raise NotImplementedError
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The definition of the operator, written for clarity."""
+        raise NotImplementedError
+
+    def multiply_adds(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        return 0
+
+    def compute(
+        self, arrays: Sequence[Array], inputs: Sequence[TensorType], outputs: Sequence[TensorType]
+    ) -> list[Array]:
+        """`evaluate`, from stored elements to stored elements."""
+        if self.on_codes:
+            return [np.asarray(result) for result in self.evaluate(arrays)]
+        with np.errstate(all="ignore"):
+            results = self.evaluate([t.decode(x) for t, x in zip(inputs, arrays, strict=True)])
+            return [t.encode(np.asarray(x)) for t, x in zip(outputs, results, strict=True)]
+
+    def apply(self, *inputs: Value) -> tuple[Value, ...]:
+        """Adds a node, or folds it if its inputs are constants."""
+        types = tuple(value.type for value in inputs)
+        try:
+            outputs = [check_type(tensor) for tensor in self.infer(types)]
+        except InputError as error:
+            raise InputError(f"{self.name} of {', '.join(map(str, types))}: {error}") from None
+        sources = [value.constant for value in inputs if value.constant]
+        if not self.folds or len(sources) < len(inputs):
+            return Node(self, inputs, outputs).outputs
+
+        def result(index: int, *arrays: Array) -> Array:
+            return self.compute(arrays, types, outputs)[index]
+
+        return tuple(
+            Value(t, None, Constant.derived((self, types, i), sources, partial(result, i), t.nbytes))
+            for i, t in enumerate(outputs)
+        )
+
+    def __call__(self, *inputs: Value) -> Value:
+        """`apply`, for an operator with one output."""
+        (output,) = self.apply(*inputs)
+        return output
+
+
+@dataclass
+class State:
+    """A tensor that lasts between runs: `value` is `initial` at first, then the last `update`."""
+
+    value: Value
+    initial: Value
+    update: Value
+
+
+class Graph:
+    """A network. Declare inputs, pass them through `armrt.ops`, and mark the outputs."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Value] = []
+        self.outputs: list[Value] = []
+        self.input_names: list[str] = []
+        self.output_names: list[str] = []
+        self.states: list[State] = []
+
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int | None],
+        dtype: DTypeLike = np.float32,
+        quant: Quant | None = None,
+    ) -> Value:
+        """Adds an input. A dimension of None takes its size from each call."""
+        require(name not in self.input_names, f"the graph already has an input named {name!r}")
+        sizes = tuple(1 if size is None else int(size) for size in shape)
+        tensor = check_type(TensorType(sizes, np.dtype(dtype), quant))
+        value = Value(Spec(name, tuple(shape), tensor.dtype, quant) if None in shape else tensor)
+        self.inputs.append(value)
+        self.input_names.append(name)
+        return value
+
+    def output(self, value: Value, name: str | None = None) -> None:
+        """Makes `value` the next output."""
+        require(isinstance(value, Value), f"an output must be a graph value, not {type(value).__name__}")
+        name = f"output_{len(self.outputs)}" if name is None else name
+        require(name not in self.output_names, f"the graph already has an output named {name!r}")
+        self.outputs.append(value)
+        self.output_names.append(name)
+
+    def state(self, initial: Array, quant: Quant | None = None) -> Value:
+        """Adds a tensor that lasts between runs. It holds `initial` after a load or a reset."""
+        start = constant(np.array(initial), quant=quant)
+        value = Value(start.type)
+        self.states.append(State(value, start, value))
+        return value
+
+    def update(self, state: Value, value: Value) -> None:
+        """Makes `value` what `state` holds in the next run."""
+        matches = [entry for entry in self.states if entry.value is state]
+        require(matches, "only a value from this graph's state() can be updated")
+        matches[0].update = value
+
+    def nodes(self) -> list[Node]:
+        """The nodes that the outputs and state updates need, each after those that feed it."""
+        return nodes_between(self.inputs, [*self.outputs, *(state.update for state in self.states)])
+
+
+def graph_of(inputs: Iterable[Value], outputs: Iterable[Value]) -> Graph:
+    """The graph between values that already exist. Its ends are named by position."""
+    graph = Graph()
+    graph.inputs, graph.outputs = list(inputs), list(outputs)
+    graph.input_names = [f"input_{index}" for index in range(len(graph.inputs))]
+    graph.output_names = [f"output_{index}" for index in range(len(graph.outputs))]
+    return graph
+
+
+def nodes_between(inputs: Iterable[Value], outputs: Sequence[Value]) -> list[Node]:
+    """The nodes that lead from `inputs` to `outputs`, in a depth-first topological order."""
+    given = set(inputs)
+    order: list[Node] = []
+    seen: set[Node] = set()
+    pending: list[Value | Node] = list(reversed(outputs))
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Node):
+            order.append(item)
+        elif item.node is not None and item.node not in seen and item not in given:
+            seen.add(item.node)
+            pending += (item.node, *reversed(item.node.inputs))
+    return order
+
+
+def label(values: Iterable[Value], layers: tuple[str, ...]) -> None:
+    """Credits `layers` with the nodes behind `values` that no layer has been credited with."""
+    pending = list(values)
+    while pending and layers:
+        node = pending.pop().node
+        if node is not None and not node.layers:
+            node.layers = layers
+            pending += node.inputs

@@ -1,0 +1,158 @@
+"""`load` and `compile`: from a file or a graph, and the user's options, to a model."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+
+from armrt import formats
+from armrt.backend import Options
+from armrt.compiler import Compiler
+from armrt.errors import InputError, ModelError, require
+from armrt.formats.source import PathOrBytes, Source
+from armrt.graph import Graph
+from armrt.model import Model
+from armrt.network import CustomOps, Network
+from armrt.tensor import Shape, Spec
+
+Shapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
+_MOST_THREADS = 256
+
+
+def load(
+    source: PathOrBytes,
+    *,
+    backends: str | Sequence[str] = ("cpu",),
+    threads: int | None = None,
+    precision: str = "fp32",
+    shapes: Shapes | None = None,
+    outputs: str | Sequence[str] | None = None,
+    float_io: bool = False,
+    strict: bool = False,
+    signature: str | None = None,
+    custom_ops: CustomOps | None = None,
+) -> Model:
+    """Loads a model from a path or from bytes. The format is told from the content.
+
+    Args:
+        source: The model.
+        backends: Back ends in order of preference. What none takes runs in NumPy, with a warning.
+        threads: How many CPU threads to use. By default, one for each big core on offer.
+        precision: "fp16" allows half-precision arithmetic.
+        shapes: Input shapes to compile for now, by name or in order. They override fixed ones.
+        outputs: The names of any tensors to return in place of the model's own outputs.
+        float_io: Gives a quantized model float32 inputs and outputs.
+        strict: Raises `UnsupportedError` rather than run anything in NumPy.
+        signature: Which of a TFLite file's signatures to run.
+        custom_ops: Python functions on arrays, by the name of the operator that each stands in for.
+    """
+    options = _options(backends, threads, precision, strict)
+    file = Source(source)
+    network = formats.read(file, signature, custom_ops or {})
+    return _model(network, options, shapes, outputs, float_io, file)
+
+
+def compile(  # noqa: A001
+    graph: Graph,
+    *,
+    backends: str | Sequence[str] = ("cpu",),
+    threads: int | None = None,
+    precision: str = "fp32",
+    shapes: Shapes | None = None,
+    outputs: str | Sequence[str] | None = None,
+    float_io: bool = False,
+    strict: bool = False,
+) -> Model:
+    """Compiles a graph that was built by hand. The options are those of `load`."""
+    require(isinstance(graph, Graph), f"compile() takes an armrt.Graph, not {type(graph).__name__}")
+    require(graph.outputs, "the graph has no outputs; mark them with graph.output()")
+    known = {*graph.inputs, *(state.value for state in graph.states)}
+    used = {*graph.outputs, *(value for node in graph.nodes() for value in node.inputs)}
+    require(all(x.node or x.constant or x in known for x in used), "the graph uses an input of another graph")
+    snapshot = Graph()  # so that the caller may go on building
+    for name, items in vars(graph).items():
+        setattr(snapshot, name, list(items))
+    snapshot.states = [copy.copy(state) for state in graph.states]
+    network = Network(snapshot, dict(zip(graph.output_names, graph.outputs, strict=True)))
+    return _model(network, _options(backends, threads, precision, strict), shapes, outputs, float_io, None)
+
+
+def _names(names: str | Sequence[str], option: str) -> tuple[str, ...]:
+    listed = (names,) if isinstance(names, str) else names
+    well_formed = isinstance(listed, Sequence) and listed and all(isinstance(name, str) for name in listed)
+    require(well_formed, f"{option} must be a name or a list of names, not {names!r}")
+    return tuple(dict.fromkeys(listed))
+
+
+def _options(backends: str | Sequence[str], threads: int | None, precision: str, strict: bool) -> Options:
+    counted = threads is None or (isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS)
+    require(counted, f"threads must be None or a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
+    require(precision in ("fp32", "fp16"), f"precision must be 'fp32' or 'fp16', not {precision!r}")
+    return Options(_names(backends, "backends"), threads and int(threads), precision, bool(strict))
+
+
+def _with_outputs(network: Network, names: Sequence[str]) -> Graph:
+    if unknown := [name for name in names if name not in network.tensors]:
+        from difflib import get_close_matches  # noqa: PLC0415 - only a mistake pays for the import
+
+        similar = get_close_matches(unknown[0], network.tensors, cutoff=0.3)
+        raise InputError(f"the model has no tensor named {unknown[0]!r}; the closest are {similar}")
+    graph = copy.copy(network.graph)
+    graph.outputs, graph.output_names = [network.tensors[name] for name in names], list(names)
+    return graph
+
+
+def _shapes_by_name(inputs: Sequence[Spec], shapes: Shapes) -> dict[str, Shape]:
+    specs = {spec.name: spec for spec in inputs}
+    if not isinstance(shapes, Mapping):
+        one_each = isinstance(shapes, Sequence) and len(shapes) == len(specs)
+        require(one_each, f"shapes must be a dict by name, or a list with a shape for each of {list(specs)}")
+        shapes = dict(zip(specs, shapes, strict=True))
+    for name, shape in shapes.items():
+        require(name in specs, f"shapes names {name!r}, but the model's inputs are {list(specs)}")
+        sizes = hasattr(shape, "__len__") and all(isinstance(size, Integral) and size >= 0 for size in shape)
+        require(sizes, f"the shape of {name!r} must be a tuple of sizes, not {shape!r}")
+        declared = specs[name].shape
+        require(declared is None or len(declared) == len(shape), f"input {name!r} has shape {declared}, not {shape}")
+    return {name: tuple(map(int, shape)) for name, shape in shapes.items()}
+
+
+def _overridden(spec: Spec, shape: Shape | None) -> Spec:
+    """An open dimension stays open, whatever it is compiled for first."""
+    if shape is None or spec.shape is None:
+        return spec
+    return replace(spec, shape=tuple(None if old is None else new for old, new in zip(spec.shape, shape, strict=True)))
+
+
+def _fixed_shape(spec: Spec) -> Shape | None:
+    return None if spec.shape is None or None in spec.shape else tuple(size or 0 for size in spec.shape)
+
+
+def _model(
+    network: Network,
+    options: Options,
+    shapes: Shapes | None,
+    outputs: str | Sequence[str] | None,
+    float_io: bool,
+    source: Source | None,
+) -> Model:
+    graph = network.graph if outputs is None else _with_outputs(network, _names(outputs, "outputs"))
+    compiler = Compiler(graph, options, float_io, source)
+    inputs = [compiler.outside(x.spec(name)) for x, name in zip(graph.inputs, graph.input_names, strict=True)]
+    results = [compiler.outside(x.spec(name)) for x, name in zip(graph.outputs, graph.output_names, strict=True)]
+    given = {} if shapes is None else _shapes_by_name(inputs, shapes)
+    inputs = [_overridden(spec, given.get(spec.name)) for spec in inputs]
+    first = [(dict(network.default_shapes) | given).get(spec.name, _fixed_shape(spec)) for spec in inputs]
+    try:
+        compiled = None if None in first else compiler.ahead([shape or () for shape in first])
+    except InputError as error:
+        if given or source is None:
+            raise
+        if not network.default_shapes:
+            raise ModelError(f"the model's own shapes do not agree: {error}") from None
+        compiled = None  # a file's suggestion for an open dimension is often 1, too small for its layers
+    if compiled is not None and all(_fixed_shape(spec) is not None for spec in inputs):
+        results = [Spec(spec.name, *tensor) for spec, tensor in zip(results, compiled.outputs, strict=True)]
+    return Model(network, compiler, tuple(inputs), tuple(results), compiled)

@@ -1,0 +1,35 @@
+"""Fuses a map into the node that feeds it. Each back end runs this for what its kernels can do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from armrt.core import Fused, Map
+from armrt.core.elementwise import reads_as_real
+from armrt.core.expression import operand, substitute
+from armrt.graph import Graph, Node, Value
+from armrt.passes.rewrite import Uses, rewrite, rule
+
+
+def fuse_epilogues(graph: Graph, accepts: Callable[[Fused, Sequence[Value]], bool]) -> None:
+    """Makes a `Fused` node wherever `accepts(op, inputs)` allows it.
+
+    If the fused node feeds another map, that is offered too, with the first `Fused` as its anchor.
+    """
+
+    @rule(Map)
+    def fuse(op: Map, node: Node, uses: Uses) -> Value | None:
+        for value in reversed(node.inputs):
+            anchor = value.node
+            if anchor is None or len(anchor.outputs) > 1 or isinstance(anchor.op, Map):
+                continue
+            if uses[value] > node.inputs.count(value) or value.shape != node.outputs[0].shape:
+                continue
+            order = list(dict.fromkeys([value, *node.inputs]))
+            expr = substitute(op.expr, [operand(order.index(x), reads_as_real(x.type)) for x in node.inputs])
+            fused = Fused(anchor.op, Map(expr, op.dtype, op.quant), len(anchor.inputs))
+            if accepts(fused, inputs := [*anchor.inputs, *order[1:]]):
+                return fused(*inputs)
+        return None
+
+    rewrite(graph, [fuse])

@@ -1,0 +1,103 @@
+"""Applies rules to a graph until none fits. A pass is a few such rules."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from armrt.graph import Graph, Node, Op, Value
+
+Uses = Counter[Value]
+"""How many times each value is read. Being an output of the graph counts as once."""
+Replacement = Value | Sequence[Value] | None
+SomeOp = TypeVar("SomeOp", bound=Op)
+
+
+class Rule(NamedTuple):
+    op_type: type[Op]
+    replace: Callable[[Any, Node, Uses], Replacement]
+
+
+def rule(op_type: type[SomeOp]) -> Callable[[Callable[[SomeOp, Node, Uses], Replacement]], Rule]:
+    """Makes a rule of a function that gives new values for a node's outputs, or None to pass.
+
+    The function may look back through the node's inputs, which have been rewritten already. It must
+    keep the outputs' types and make progress: no set of rules may undo each other.
+    """
+    return lambda replace: Rule(op_type, replace)
+
+
+def rewrite(graph: Graph, rules: Iterable[Rule]) -> None:
+    """Changes a settled graph in place."""
+    by_type = defaultdict(list)
+    for each in rules:
+        by_type[each.op_type].append(each)
+    while _Sweep(graph).run(by_type):
+        pass
+
+
+class _Sweep:
+    """One visit to every node, new ones included, from the inputs on."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._pending = graph.nodes()[::-1]
+        self._alive = set(self._pending)
+        self._uses = Counter([*graph.outputs, *(value for node in self._pending for value in node.inputs)])
+        self._replaced: dict[Value, Value] = {}
+
+    def run(self, rules: dict[type[Op], list[Rule]]) -> bool:
+        """Returns whether anything changed."""
+        while self._pending:
+            node = self._pending.pop()
+            if node not in self._alive:
+                continue
+            if self._replaced:
+                node.inputs = tuple(map(self._current, node.inputs))
+            for each in rules.get(type(node.op), ()):
+                result = each.replace(node.op, node, self._uses)
+                if result is not None:
+                    self._replace(node, [result] if isinstance(result, Value) else result)
+                    break
+        self._graph.outputs = list(map(self._current, self._graph.outputs))
+        return bool(self._replaced)
+
+    def _current(self, value: Value) -> Value:
+        while value in self._replaced:
+            value = self._replaced[value]
+        return value
+
+    def _replace(self, node: Node, results: Sequence[Value]) -> None:
+        fresh: list[Node] = []
+        for old, new in zip(node.outputs, results, strict=True):
+            assert old.type == new.type, f"a rule on {node!r} gave {new!r}"
+            self._adopt(new, fresh)
+            self._replaced[old] = new
+            self._uses[new] += self._uses.pop(old, 0)
+        layers = tuple(dict.fromkeys(layer for gone in reversed(self._release(node)) for layer in gone.layers))
+        for added in fresh:
+            added.layers = added.layers or layers
+        self._pending += reversed(fresh)
+
+    def _adopt(self, value: Value, fresh: list[Node]) -> None:
+        """Counts in the new nodes behind `value`, and lists them in order."""
+        if value.node is not None and value.node not in self._alive:
+            self._alive.add(value.node)
+            for source in value.node.inputs:
+                self._adopt(source, fresh)
+                self._uses[source] += 1
+            fresh.append(value.node)
+
+    def _release(self, node: Node) -> list[Node]:
+        """Counts out `node` and whatever only it needed, and lists them."""
+        gone = [node]
+        self._alive.discard(node)
+        for dead in gone:
+            for value in map(self._current, dead.inputs):
+                self._uses[value] -= 1
+                producer = value.node
+                if producer in self._alive and not any(self._uses[x] for x in producer.outputs):
+                    self._alive.discard(producer)
+                    gone.append(producer)
+        return gone

@@ -1,0 +1,15 @@
+"""Published models and inputs, which live outside the repository."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(os.environ.get("ARMRT_CORPUS", Path(__file__).parents[3] / "shared/corpus"))
+
+
+def corpus_file(name):
+    """The path of a file such as "models/kws_int8.tflite". Skips the test where there is no corpus."""
+    if not ROOT.is_dir():
+        pytest.skip(f"there is no model corpus at {ROOT}; set ARMRT_CORPUS")
+    return ROOT / name
