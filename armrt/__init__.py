@@ -4,6 +4,7 @@
 >>> scores = model(image)  # doctest: +SKIP
 """
 
+from armrt import memory
 from armrt.errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 from armrt.graph import Graph
 from armrt.loading import compile, load  # noqa: A004
@@ -22,4 +23,5 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "load",
+    "memory",
 ]
