@@ -1,0 +1,45 @@
+"""Layers that make a tensor from numbers or from a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from armrt.errors import require
+from armrt.graph import Value, constant
+from armrt.layers.conversion import as_dtype, cast
+from armrt.layers.movement import broadcast_to, reshape
+from armrt.tensor import FLOAT32, INT32, TensorType
+
+LONGEST_RANGE = 2**28
+
+
+def fill(shape: Sequence[int], value: Value | float, dtype: DTypeLike | None = None) -> Value:
+    """A tensor of `shape` that is `value` everywhere. A Python number gives float32 unless `dtype` is set."""
+    if isinstance(value, Value):
+        return broadcast_to(reshape(value if dtype is None else cast(value, dtype), ()), shape)
+    storage = TensorType((), FLOAT32 if dtype is None else as_dtype(dtype))
+    return broadcast_to(constant(storage.encode(np.asarray(value))), shape)
+
+
+def arange(start: float, stop: float, step: float = 1, dtype: DTypeLike | None = None) -> Value:
+    """The numbers from `start` up to but not including `stop`: int32 if all three are integers, else float32."""
+    require(step != 0 and all(map(math.isfinite, (start, stop, step))), "the step is zero, or a number is not finite")
+    whole = all(isinstance(number, int | np.integer) for number in (start, stop, step))
+    count = max(-((int(start) - int(stop)) // int(step)) if whole else math.ceil((stop - start) / step), 0)
+    require(count <= LONGEST_RANGE, f"a range of {count} numbers is longer than the limit, {LONGEST_RANGE}")
+    storage = TensorType((count,), (INT32 if whole else FLOAT32) if dtype is None else as_dtype(dtype))
+    return constant(storage.encode(start + np.arange(count, dtype=np.int64) * step))
+
+
+def shape(x: Value) -> Value:
+    """The sizes of the axes of `x`, as int32."""
+    return constant(x.shape, INT32)
+
+
+def rank(x: Value) -> Value:
+    """The number of axes of `x`, as an int32 scalar."""
+    return constant(x.rank, INT32)

@@ -1,0 +1,102 @@
+"""Layers that pick or place elements by index. A negative index counts from the end."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from armrt.core import Gather, Scatter, convert
+from armrt.errors import require
+from armrt.graph import Value, constant
+from armrt.layers.arithmetic import equal, mul, select, sub
+from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, stack
+from armrt.layers.operands import axis_of, codes_of, movable, move_along
+from armrt.tensor import FLOAT32, INT32, INT64, Array, DType, Shape
+
+Combine = Literal["replace", "add", "mul", "min", "max"]
+
+
+def _as_indices(indices: Value) -> Value:
+    require(indices.dtype.kind in "iu" and not indices.quant, f"the indices are {indices.type}, not integers")
+    return indices if indices.dtype == INT64 else convert(indices, INT32)
+
+
+def _positions(shape: Shape, axis: int, dtype: DType) -> Value:
+    """A tensor of `shape` that holds each element's own index along `axis`."""
+    along = np.arange(shape[axis], dtype=dtype).reshape(-1, *[1] * (len(shape) - axis - 1))
+    return broadcast_to(constant(along), shape)
+
+
+def _pick(x: Value, coordinates: Value, axis: int) -> Value:
+    """`Gather`. A table with a scale for each index gives float32, and only what is picked is decoded."""
+    quant = x.quant
+    if quant is None or quant.axis is None:
+        return Gather(axis)(x, coordinates)
+    if coordinates.rank == 2 and coordinates.shape[1] == 1 and quant.axis != axis:
+        return move_along(x, (axis,), lambda codes: Gather(axis)(codes, coordinates))
+    addressed = range(axis, axis + coordinates.shape[-1])
+    shape = [size if other == quant.axis or other in addressed else 1 for other, size in enumerate(x.shape)]
+    along = (-1, *[1] * (x.rank - quant.axis - 1))
+
+    def picked(parameter: Array) -> Value:
+        return Gather(axis)(broadcast_to(constant(parameter.reshape(along), FLOAT32), shape), coordinates)
+
+    codes = Gather(axis)(codes_of(x), coordinates)
+    return mul(sub(codes, picked(quant.zero_point)) if quant.zero_point.any() else codes, picked(quant.scale))
+
+
+def gather(x: Value, indices: Value, axis: int = 0, *, batch_dims: int = 0) -> Value:
+    """`numpy.take`, done apart for each entry of the `batch_dims` leading axes that both share."""
+    axis = axis_of(axis, x.rank)
+    batch_dims += indices.rank if batch_dims < 0 else 0
+    require(0 <= batch_dims <= min(axis, indices.rank), f"there cannot be {batch_dims} batch axes")
+    coordinates = expand_dims(_as_indices(indices), -1)
+    if not batch_dims:
+        return _pick(x, coordinates, axis)
+    picked = gather_nd(move_axis(x, axis, batch_dims), coordinates, batch_dims=batch_dims)
+    for between in range(axis - batch_dims):
+        picked = move_axis(picked, indices.rank + between, batch_dims + between)
+    return picked
+
+
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    """Picks by indices [..., n], whose last axis holds coordinates on the first n axes after the batch."""
+    indices = _as_indices(indices)
+    require(0 <= batch_dims < indices.rank, "the last axis of the indices holds coordinates")
+    require(x.shape[:batch_dims] == indices.shape[:batch_dims], f"{x.type} and {indices.type} differ in batch")
+    shape = (*indices.shape[:-1], 1)
+    return _pick(x, concat([*(_positions(shape, axis, indices.dtype) for axis in range(batch_dims)), indices], -1), 0)
+
+
+def _element_coordinates(x: Value, indices: Value, axis: int) -> Value:
+    require(indices.rank == x.rank, f"{x.type} and the indices {indices.type} differ in rank")
+    indices, axis = _as_indices(indices), axis_of(axis, x.rank)
+    return stack([indices if i == axis else _positions(indices.shape, i, indices.dtype) for i in range(x.rank)], -1)
+
+
+def gather_elements(x: Value, indices: Value, axis: int = 0) -> Value:
+    """`numpy.take_along_axis`, without broadcasting."""
+    return _pick(x, _element_coordinates(x, indices, axis), 0)
+
+
+def scatter_nd(x: Value, indices: Value, updates: Value, combine: Combine = "replace") -> Value:
+    """`x` with `updates` put, in order, in the places that `gather_nd` would pick.
+
+    `combine` is "replace", "add", "mul", "min" or "max".
+    """
+    x = movable(x)
+    return Scatter(combine)(x, _as_indices(indices), convert(updates, x.dtype, x.quant))
+
+
+def scatter_elements(x: Value, indices: Value, updates: Value, axis: int = 0, combine: Combine = "replace") -> Value:
+    """`x` with `updates` put in the places that `gather_elements` would pick."""
+    return scatter_nd(x, _element_coordinates(x, indices, axis), updates, combine)
+
+
+def one_hot(indices: Value, depth: int, on: Value | float = 1.0, off: Value | float = 0.0, axis: int = -1) -> Value:
+    """A new axis of `depth`, which is `on` at each index. An index that is not on it leaves all `off`."""
+    require(depth >= 0, "the depth is negative")
+    axis = axis_of(axis, indices.rank + 1)
+    places = np.arange(depth, dtype=INT32).reshape(depth, *[1] * (indices.rank - axis))
+    return select(equal(expand_dims(indices, axis), constant(places)), on, off)

@@ -1,0 +1,64 @@
+"""What layers share in reading their arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+
+from armrt.core import Reinterpret, convert
+from armrt.errors import require
+from armrt.graph import Value
+from armrt.tensor import FLOAT32, Shape
+
+Ints = int | Sequence[int]
+"""One integer for each axis, or a single one for them all."""
+
+
+def integers(given: Ints) -> Shape:
+    """Plain integers, from one or several of any integer type."""
+    return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
+
+
+def per_axis(given: Ints, rank: int) -> Shape:
+    return integers(given) if isinstance(given, Iterable) else integers(given) * rank
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """Counts from 0 an axis that may count from the end."""
+    require(-rank <= axis < rank, f"there is no axis {axis} among {rank}")
+    return operator.index(axis) % rank
+
+
+def axes_of(axes: Ints | None, rank: int) -> Shape:
+    """Distinct axes in ascending order. None is all of them."""
+    return tuple(range(rank) if axes is None else sorted({axis_of(axis, rank) for axis in integers(axes)}))
+
+
+def replaced(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with any number of sizes in place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def present(*values: Value | None) -> list[Value]:
+    return [value for value in values if value is not None]
+
+
+def quantized_axis(x: Value) -> int | None:
+    return x.quant.axis if x.quant else None
+
+
+def codes_of(x: Value) -> Value:
+    """The stored elements of `x`, as plain integers if it is quantized."""
+    return Reinterpret(x.dtype)(x) if x.quant else x
+
+
+def movable(x: Value) -> Value:
+    """`x` in a storage whose elements can change places, which per-axis quantization is not."""
+    return x if quantized_axis(x) is None else convert(x, FLOAT32)
+
+
+def move_along(x: Value, axes: Shape, move: Callable[[Value], Value]) -> Value:
+    """Applies `move`, which changes only `axes`. Scales along any other axis survive it."""
+    if quantized_axis(x) in (None, *axes):
+        return move(movable(x))
+    return Reinterpret(x.dtype, x.quant)(move(codes_of(x)))

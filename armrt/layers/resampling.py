@@ -1,0 +1,64 @@
+"""Resizing of images, in the conventions that frameworks use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from armrt.core import Resize
+from armrt.errors import require
+from armrt.graph import Value
+from armrt.layers.operands import Ints, movable, per_axis
+
+Convention = Literal["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric"]
+Rounding = Literal["floor", "ceil", "half_up", "half_down"]
+
+_HAIR = 1e-7  # turns a tie, yet is less than the gap between any two places in an image
+ROUNDING_SHIFTS = {"floor": 0.0, "ceil": 1 - _HAIR, "half_up": 0.5, "half_down": 0.5 - _HAIR}
+"""What to add to a place so that rounding it down rounds it as named."""
+
+
+def sampling(convention: Convention, length: int, size: int, scale: float | None = None) -> tuple[float, float]:
+    """The step and the offset with which `size` outputs read `length` inputs."""
+    step = length / size if scale is None else 1 / scale
+    centred = step / 2 - 0.5
+    rules = {
+        "half_pixel": (step, centred),
+        "asymmetric": (step, 0.0),
+        "align_corners": ((length - 1) / max(size - 1, 1), 0.0),
+        "pytorch_half_pixel": (step, centred if size > 1 else 0.0),
+        "half_pixel_symmetric": (step, centred + (length - size * step) / 2),
+    }
+    require(convention in rules, f"the convention {convention!r} is none of {', '.join(rules)}")
+    return rules[convention]
+
+
+def resize(
+    x: Value,
+    size: Ints,
+    method: Literal["nearest", "bilinear"] = "bilinear",
+    *,
+    convention: Convention = "half_pixel",
+    rounding: Rounding | None = None,
+    scales: Sequence[float] | None = None,
+) -> Value:
+    """Resamples [batch, height, width, channels] to `size`, by "nearest" or "bilinear".
+
+    `convention` places the samples: "half_pixel", "asymmetric" or "align_corners". `rounding` picks
+    the nearest: "floor", "ceil", "half_up" or "half_down". By default it is as in TensorFlow:
+    "floor" for "asymmetric", else "half_up". `scales` space the samples, if not `size` over the input's.
+    """
+    sizes = per_axis(size, 2)
+    rounding = rounding or ("floor" if convention == "asymmetric" else "half_up")
+    require(x.rank == 4, f"{x.type} is not [batch, height, width, channels]")
+    require(len(sizes) == 2 and min(sizes) > 0, "the size must be a positive height and width")
+    require(scales is None or (len(scales) == 2 and min(scales) > 0), "there must be two positive scales")
+    require(method in ("nearest", "bilinear"), f"the method {method!r} is not 'nearest' or 'bilinear'")
+    require(rounding in ROUNDING_SHIFTS, f"the rounding {rounding!r} is none of {', '.join(ROUNDING_SHIFTS)}")
+    (row_step, top), (column_step, left) = (
+        sampling(convention, x.shape[axis + 1], sizes[axis], None if scales is None else float(scales[axis]))
+        for axis in (0, 1)
+    )
+    kind: Literal["nearest", "linear"] = "nearest" if method == "nearest" else "linear"
+    shift = ROUNDING_SHIFTS[rounding] if method == "nearest" else 0.0
+    return Resize(kind, (sizes[0], sizes[1]), (row_step, column_step), (top + shift, left + shift))(movable(x))
