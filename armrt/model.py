@@ -62,7 +62,7 @@ class Model:
     @property
     def labels(self) -> tuple[str, ...] | None:
         """The class names that the file carries, if any."""
-        return self._network.labels
+        return self._network.read_labels()
 
     @property
     def metadata(self) -> Mapping[str, Any]:

@@ -21,6 +21,7 @@ class Network:
     """Every named tensor, for `outputs=` to choose from."""
     default_shapes: Mapping[str, Shape] = field(default_factory=dict)
     """Shapes that the file suggests for its open inputs."""
-    labels: tuple[str, ...] | None = None
+    read_labels: Callable[[], tuple[str, ...] | None] = lambda: None
+    """Gives the class names. It is put off because unpacking them can cost as much as the load."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Plain data, such as JSON could hold."""
