@@ -55,13 +55,17 @@ from armrt.layers.arithmetic import (
     sub,
 )
 from armrt.layers.blocks import batch_to_space, channel_shuffle, depth_to_space, space_to_batch, space_to_depth
+from armrt.layers.control import branch, custom, loop, scan, trace
 from armrt.layers.conversion import as_dtype, cast, dequantize, fake_quantize, quantize, with_quant
 from armrt.layers.creation import arange, fill, rank, shape
+from armrt.layers.detection import detection_postprocess, just_below, non_max_suppression
+from armrt.layers.fourier import complex_abs, rfft
 from armrt.layers.indexing import gather, gather_elements, gather_nd, one_hot, scatter_elements, scatter_nd
 from armrt.layers.maps import map_layer, predicate
 from armrt.layers.movement import (
     broadcast_to,
     concat,
+    concat_weights,
     expand_dims,
     move_axis,
     pad,
@@ -90,6 +94,7 @@ from armrt.layers.normalization import (
 )
 from armrt.layers.operands import axes_of, axis_of, codes_of
 from armrt.layers.products import fully_connected, matmul
+from armrt.layers.recurrent import lstm
 from armrt.layers.reduction import arg_max, arg_min, arg_reduce, cumsum, log_softmax, reduce, softmax, top_k
 from armrt.layers.resampling import ROUNDING_SHIFTS, resize, sampling
 from armrt.layers.window import (
@@ -119,20 +124,25 @@ __all__ = [
     "axis_of",
     "batch_norm",
     "batch_to_space",
+    "branch",
     "broadcast_to",
     "cast",
     "ceil",
     "channel_shuffle",
     "clamp",
     "codes_of",
+    "complex_abs",
     "concat",
+    "concat_weights",
     "conv",
     "conv_transpose",
     "cos",
     "cumsum",
+    "custom",
     "depth_to_space",
     "depthwise_conv",
     "dequantize",
+    "detection_postprocess",
     "div",
     "elu",
     "equal",
@@ -153,6 +163,7 @@ __all__ = [
     "hard_sigmoid",
     "hard_swish",
     "instance_norm",
+    "just_below",
     "l2_norm",
     "l2_pool",
     "layer_norm",
@@ -166,6 +177,8 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "loop",
+    "lstm",
     "map_layer",
     "matmul",
     "max_pool",
@@ -175,6 +188,7 @@ __all__ = [
     "move_axis",
     "mul",
     "neg",
+    "non_max_suppression",
     "not_equal",
     "one_hot",
     "pad",
@@ -188,11 +202,13 @@ __all__ = [
     "reshape",
     "resize",
     "reverse",
+    "rfft",
     "rms_norm",
     "round",
     "rsqrt",
     "sampling",
     "scalar_like",
+    "scan",
     "scatter_elements",
     "scatter_nd",
     "select",
@@ -220,6 +236,7 @@ __all__ = [
     "tanh",
     "tile",
     "top_k",
+    "trace",
     "transpose",
     "unstack",
     "window_pads",

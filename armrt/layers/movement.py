@@ -187,24 +187,31 @@ def concat(values: Sequence[Value], axis: int = 0, *, quant: Quant | None = None
     axis, first = axis_of(axis, values[0].rank), values[0]
     if quant is not None:
         values = [convert(x, first.dtype, quant) for x in values]
-    elif (joined := _joined_scales(values, axis)) is not None:
-        return Reinterpret(first.dtype, joined)(concat([codes_of(x) for x in values], axis))
-    elif all(x.type.is_real for x in values) and any(x.type[1:] != first.type[1:] for x in values):
+    elif any(quantized_axis(x) is not None for x in values):
+        return concat_weights(values, axis)
+    return _concat_numbers(values, axis)
+
+
+def _concat_numbers(values: Sequence[Value], axis: int) -> Value:
+    if all(x.type.is_real for x in values) and len({x.type[1:] for x in values}) > 1:
         values = [convert(x, FLOAT32) for x in values]
     return values[0] if len(values) == 1 else Concat(axis)(*map(movable, values))
 
 
-def _joined_scales(values: Sequence[Value], axis: int) -> Quant | None:
-    """The per-axis quantization under which the codes of `values` can be joined as they are."""
+def concat_weights(values: Sequence[Value], axis: int = 0) -> Value:
+    """`concat` that keeps the codes of quantized tensors, with a scale for each index along `axis` if need be."""
+    require(len(values), "there is nothing to join")
     quants = [x.quant for x in values if x.quant and x.dtype == values[0].dtype]
-    if len(quants) < len(values) or all(quant.axis is None for quant in quants):
-        return None
-    if any(quant.axis not in (None, axis) for quant in quants):
-        return quants[0] if len(set(quants)) == 1 else None
-    pairs = list(zip(quants, (x.shape[axis : axis + 1] for x in values), strict=True))
-    scales = np.concatenate([np.broadcast_to(quant.scale, size).ravel() for quant, size in pairs])
-    zero_points = np.concatenate([np.broadcast_to(quant.zero_point, size).ravel() for quant, size in pairs])
-    return Quant(scales, zero_points, axis)
+    is_shared = len(set(quants)) == 1 and quants[0].axis != axis
+    if len(quants) < len(values) or not (is_shared or all(quant.axis in (None, axis) for quant in quants)):
+        return _concat_numbers(values, axis)
+    codes = _concat_numbers([codes_of(x) for x in values], axis)
+    if is_shared:
+        return Reinterpret(codes.dtype, quants[0])(codes)
+    pairs = list(zip(quants, (x.shape[axis] for x in values), strict=True))
+    scales = np.concatenate([np.broadcast_to(quant.scale, size) for quant, size in pairs])
+    zero_points = np.concatenate([np.broadcast_to(quant.zero_point, size) for quant, size in pairs])
+    return Reinterpret(codes.dtype, Quant(scales, zero_points, axis))(codes)
 
 
 def stack(values: Sequence[Value], axis: int = 0) -> Value:
