@@ -1,0 +1,124 @@
+"""Matches a file's operators with rows: what is refused, and what each row is called with."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from armrt.errors import ModelError
+from armrt.formats.tflite.file import ABSENT, File, Operator, Subgraph
+from armrt.formats.tflite.flatbuffer import Record
+from armrt.formats.tflite.rows import ROWS
+from armrt.formats.tflite.tensors import refusal
+from armrt.network import CustomOps
+
+SUBGRAPH_OPTIONS = {
+    "CALL_ONCE": ("init_subgraph_index",),
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
+    "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
+    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+}
+_STRUCTURAL = {*SUBGRAPH_OPTIONS, "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
+_CUSTOM_ROWS = {"Convolution2DTransposeBias", "TFLite_Detection_PostProcess"}
+
+COMPLEX_READERS = {"COMPLEX_ABS", "IMAG", "REAL"}
+PART_BY_PART = {
+    *("ADD", "CONCATENATION", "EXPAND_DIMS", "GATHER", "PACK", "PAD", "RESHAPE", "SLICE", "SPLIT", "SPLIT_V"),
+    *("SQUEEZE", "STRIDED_SLICE", "SUB", "TRANSPOSE", "UNPACK"),
+}
+"""Operators that treat real and imaginary parts apart and alike."""
+_ON_COMPLEX = {*COMPLEX_READERS, *PART_BY_PART, "RFFT2D"}
+
+
+class Parameters(NamedTuple):
+    """What a row takes."""
+
+    required_inputs: int
+    most_inputs: float
+    rest_may_be_absent: bool
+    keywords: frozenset[str]
+    required_keywords: frozenset[str]
+
+
+@functools.cache
+def parameters_of(name: str) -> Parameters:
+    listed = inspect.signature(ROWS[name]).parameters.values()
+    inputs = [x for x in listed if x.kind == x.POSITIONAL_OR_KEYWORD]
+    rest = [x for x in listed if x.kind == x.VAR_POSITIONAL]
+    keywords = [x for x in listed if x.kind == x.KEYWORD_ONLY]
+    return Parameters(
+        required_inputs=sum(x.default is x.empty for x in inputs),
+        most_inputs=math.inf if rest else len(inputs),
+        rest_may_be_absent=all("None" in x.annotation for x in rest),
+        keywords=frozenset(x.name for x in keywords),
+        required_keywords=frozenset(x.name for x in keywords if x.default is x.empty),
+    )
+
+
+def _is_geometry(option: str) -> bool:
+    return option.startswith(("padding", "stride_", "dilation_"))
+
+
+def _window(options: Record) -> Record:
+    axes = [axis for axis in "dhw" if f"stride_{axis}" in options]
+    return {
+        "padding": options["padding"].lower(),
+        "strides": [options[f"stride_{axis}"] for axis in axes],
+        "dilations": [options.get(f"dilation_{axis}", 1) for axis in axes],
+    }
+
+
+def keywords_for(operator: Operator, context: Record) -> Record:
+    """What its row takes, of an operator's options and of `context`. Checks the inputs against the row too."""
+    parameters, inputs = parameters_of(operator.name), operator.inputs
+    needed = inputs[: parameters.required_inputs] if parameters.rest_may_be_absent else inputs
+    if not parameters.required_inputs <= len(inputs) <= parameters.most_inputs or ABSENT in needed:
+        raise ModelError(f"a {operator.name} operator cannot have the inputs {list(inputs)}")
+    offered = {**operator.options, **context}
+    if "padding" in offered:
+        offered["window"] = _window(offered)
+    if parameters.required_keywords - offered.keys():
+        raise ModelError(f"a {operator.name} operator lacks its options")
+    return {name: value for name, value in offered.items() if name in parameters.keywords}
+
+
+def _refused_options(operator: Operator) -> Iterator[str]:
+    taken = parameters_of(operator.name).keywords if operator.name not in _STRUCTURAL else operator.default_options
+    for name, value in operator.options.items():
+        if name in taken or ("window" in taken and _is_geometry(name)):
+            if name != "shared_name" and isinstance(value, str) and value.startswith(("#", "SIGN_BIT")):
+                yield f"{operator.name} with {name}={value}"
+        elif value != operator.default_options.get(name):
+            yield f"{operator.name} with the option {name}"
+
+
+def _refusals(operator: Operator, subgraph: Subgraph, custom_ops: CustomOps) -> Iterator[str]:
+    name = operator.name
+    tensors = [subgraph.tensors[index] for index in (*operator.inputs, *operator.outputs) if index != ABSENT]
+    yield from filter(None, map(refusal, tensors))
+    if any(tensor.type == "COMPLEX64" for tensor in tensors) and (name not in _ON_COMPLEX or name in custom_ops):
+        yield f"{name} on complex numbers"
+    if name in custom_ops:
+        return
+    if name in _CUSTOM_ROWS if operator.is_custom else name in ROWS or name in _STRUCTURAL:
+        yield from _refused_options(operator)
+    else:
+        yield name
+
+
+def missing(file: File, root: int, custom_ops: CustomOps) -> list[str]:
+    """All that armrt does not offer and that a subgraph needs, itself or through those that it calls."""
+    found: list[str] = []
+    reached = [root]
+    for index in reached:
+        subgraph = file.subgraphs[index]
+        for end in (subgraph.tensors[i] for i in (*subgraph.inputs, *subgraph.outputs)):
+            found.append("complex inputs and outputs" if end.type == "COMPLEX64" else refusal(end) or "")
+        for operator in subgraph.operators:
+            found += _refusals(operator, subgraph, custom_ops)
+            called = {operator.options.get(option, root) for option in SUBGRAPH_OPTIONS.get(operator.name, ())}
+            reached += [i for i in called if i not in reached and 0 <= i < len(file.subgraphs)]
+    return sorted(set(found) - {""})

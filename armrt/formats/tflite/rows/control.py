@@ -1,0 +1,68 @@
+"""Branches and loops, whose subgraphs come as closed graphs, and custom operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armrt import layers
+from armrt.calls import inline
+from armrt.errors import InputError, UnsupportedError, require
+from armrt.formats.tflite.rows.table import row
+from armrt.graph import Graph, NotYetKnown, Value
+from armrt.tensor import DType, Quant, TensorType
+
+_MOST_UNROLLED_LAYERS = 50_000
+
+Declared = tuple[tuple[int | None, ...] | None, DType, Quant | None]
+
+
+@row("IF")
+def _if(condition: Value, *operands: Value, graphs: Sequence[Graph]) -> Sequence[Value]:
+    then, otherwise = graphs
+    return layers.branch(condition, then, otherwise, operands)
+
+
+@row("WHILE")
+def _while(*operands: Value, graphs: Sequence[Graph]) -> Sequence[Value]:
+    """A loop whose shapes change from turn to turn is unrolled, if its length is known ahead."""
+    condition, body = graphs
+    require(len(operands) == len(condition.inputs) == len(body.inputs) == len(body.outputs), "its graphs do not fit")
+    try:
+        return layers.loop(condition, body, operands)
+    except (NotYetKnown, InputError):
+        return _unrolled(condition, body, list(operands))
+
+
+def _unrolled(condition: Graph, body: Graph, values: list[Value]) -> list[Value]:
+    most_turns = _MOST_UNROLLED_LAYERS // (len(condition.nodes()) + len(body.nodes()) + 1)
+    for _ in range(most_turns):
+        flags = inline(condition, values)
+        require([flag.type.size for flag in flags] == [1], "the condition must give one bool")
+        if not flags[0].array().item():
+            return values
+        values = inline(body, values)
+    raise UnsupportedError(
+        f"its shapes change from turn to turn, so it is unrolled, and {most_turns} turns is the limit"
+    )
+
+
+@row("list_set")
+def _list_set(items: Value, index: Value, item: Value) -> Value:
+    return layers.scatter_nd(items, layers.reshape(index, (1, 1)), item)
+
+
+def custom(function: Callable[..., Any], *inputs: Value, name: str, results: Sequence[Declared]) -> Sequence[Value]:
+    """A user's function. Shapes that the file leaves open are found by calling it on zeros."""
+    shapes: list[Any] = [shape for shape, _, _ in results]
+    if any(shape is None or None in shape for shape in shapes):
+        try:
+            returned = function(*(x.array().copy() if x.constant else np.zeros(x.shape, x.dtype) for x in inputs))
+        except Exception as error:
+            raise InputError(f"the function for {name!r} raised {type(error).__name__} on zeros: {error}") from error
+        shapes = [np.shape(x) for x in (returned if isinstance(returned, tuple | list) else [returned])]
+        require(len(shapes) == len(results), f"the function for {name!r} must return {len(results)} array(s)")
+    types = [TensorType(shape, dtype, quant) for shape, (_, dtype, quant) in zip(shapes, results, strict=True)]
+    return layers.custom(name, function, inputs, types)

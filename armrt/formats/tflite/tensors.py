@@ -1,0 +1,135 @@
+"""From a file's tensors to armrt's types and constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from armrt.constant import SMALL_BYTES, Constant
+from armrt.errors import ModelError, UnsupportedError
+from armrt.formats.tflite.file import Tensor
+from armrt.formats.tflite.sparse import densify
+from armrt.graph import Value
+from armrt.tensor import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    Quant,
+    Spec,
+    TensorType,
+)
+
+DTYPES = {
+    "FLOAT32": FLOAT32,
+    "FLOAT16": FLOAT16,
+    "BFLOAT16": BFLOAT16,
+    "INT4": INT8,
+    "INT8": INT8,
+    "UINT8": UINT8,
+    "INT16": INT16,
+    "INT32": INT32,
+    "INT64": INT64,
+    "BOOL": BOOL,
+    "COMPLEX64": FLOAT32,  # held as two tensors: the real parts and the imaginary ones
+}
+
+_LARGEST_RANK = 16
+_LARGEST_EXPANSION = 1 << 30  # bytes of a tensor that the file does not spell out: a sparse one, or a state
+
+
+def refusal(tensor: Tensor) -> str | None:
+    """What a tensor needs that armrt does not offer."""
+    if tensor.is_external:
+        return "weights in external buffers"
+    if tensor.quantization_kind != "NONE":
+        return f"{tensor.quantization_kind} quantization"
+    if tensor.type in ("COMPLEX64", "INT4") and bool(tensor.data) != (tensor.type == "INT4"):
+        return f"{tensor.type} {'constants' if tensor.data else 'activations'}"
+    return None if tensor.type in DTYPES or tensor.type == "RESOURCE" else f"{tensor.type} tensors"
+
+
+def spec_of(tensor: Tensor, name: str, needs_scale: bool) -> Spec:
+    """The declared type. Faulty scales are an error if `needs_scale`, and otherwise are dropped."""
+    if tensor.type not in DTYPES:
+        raise ModelError(f"tensor {name!r} is a {tensor.type}, where numbers are needed")
+    if len(tensor.shape) > _LARGEST_RANK or len(tensor.shape_signature) != len(tensor.shape):
+        raise ModelError(f"tensor {name!r} has over {_LARGEST_RANK} axes, or two shapes of unequal rank")
+    dtype, quant = DTYPES[tensor.type], None
+    if tensor.scales.size and dtype.kind in "iu":
+        try:
+            quant = _quant(tensor)
+        except ModelError as error:
+            if needs_scale and dtype.itemsize < 4:  # a wider tensor is a bias, whose scale is implied
+                raise ModelError(f"tensor {name!r} {error}") from None
+    shape = tuple(None if size < 0 else size for size in tensor.shape_signature)
+    return Spec(name, shape if tensor.has_rank else None, dtype, quant)
+
+
+def _quant(tensor: Tensor) -> Quant:
+    scales, count = tensor.scales, tensor.scales.size
+    zero_points = tensor.zero_points if tensor.zero_points.size else np.zeros(1, INT64)
+    if not 0 < scales.min() <= scales.max() < math.inf:
+        raise ModelError("has a scale that is zero, negative or not finite")
+    limits = np.iinfo(DTYPES[tensor.type] if tensor.type != "INT64" else INT32)
+    if zero_points.size not in (1, count) or not limits.min <= zero_points.min() <= zero_points.max() <= limits.max:
+        raise ModelError(f"has zero points that do not fit its scales or its type, {tensor.type}")
+    # Some converters gave a bias the axis of the weights that it goes with.
+    axis = 0 if len(tensor.shape) == 1 else tensor.quantized_dimension
+    if count > 1 and (axis < 0 or tensor.shape[axis : axis + 1] != (count,)):
+        raise ModelError(f"has {count} scales, which do not fit axis {axis} of {list(tensor.shape)}")
+    return Quant(scales, zero_points, axis)
+
+
+def _settled(tensor: Tensor, spec: Spec) -> TensorType:
+    if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) >= 1 << 40:
+        raise ModelError(f"tensor {spec.name!r} has the impossible shape {list(tensor.shape)}")
+    return TensorType(tensor.shape, DTYPES[tensor.type], spec.quant)
+
+
+def _computed(tensor: TensorType, name: str, compute: Callable[[], Array]) -> Value:
+    """A constant that takes memory only while it is being read."""
+    if tensor.nbytes > _LARGEST_EXPANSION:
+        raise UnsupportedError(f"tensor {name!r} would expand to {tensor.nbytes:,} bytes, and the limit is 1 GiB")
+    return Value(tensor, constant=Constant.of(compute()) if tensor.nbytes <= SMALL_BYTES else Constant(compute))
+
+
+def zeros_of(tensor: Tensor, spec: Spec) -> Value:
+    """What a variable holds before anything is written to it."""
+    settled = _settled(tensor, spec)
+    return _computed(settled, spec.name, lambda: settled.encode(np.zeros(settled.shape, FLOAT32)))
+
+
+def constant_of(tensor: Tensor, spec: Spec) -> Value:
+    """A tensor's data, as a view of the file wherever its layout there allows."""
+    settled = _settled(tensor, spec)
+    stored = np.frombuffer(tensor.data, settled.dtype, len(tensor.data) // settled.dtype.itemsize)
+    if tensor.sparsity is not None:
+        values = _unpack_nibbles(stored, (2 * stored.size,)) if tensor.type == "INT4" else stored
+        return _computed(settled, spec.name, partial(densify, values, settled.shape, tensor.sparsity, spec.name))
+    needed = (settled.size + 1) // 2 if tensor.type == "INT4" else settled.nbytes
+    if len(tensor.data) != needed:
+        raise ModelError(f"tensor {spec.name!r} is {settled}, but the file has {len(tensor.data)} bytes for it")
+    if tensor.type == "INT4":
+        return _computed(settled, spec.name, partial(_unpack_nibbles, stored, settled.shape))
+    array = stored.reshape(settled.shape)
+    if settled.dtype == BOOL:  # kernels rely on true being 1
+        return _computed(settled, spec.name, lambda: np.asarray(array.view(UINT8) != 0))
+    if not array.flags.aligned:
+        return _computed(settled, spec.name, array.copy)
+    return Value(settled, constant=Constant.of(array))
+
+
+def _unpack_nibbles(packed: Array, shape: tuple[int, ...]) -> Array:
+    """Each byte holds two signed numbers, the low half first."""
+    pairs = np.stack([(packed << 4) >> 4, packed >> 4], axis=-1)
+    return pairs.reshape(-1)[: math.prod(shape)].reshape(shape)
