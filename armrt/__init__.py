@@ -4,6 +4,9 @@
 >>> scores = model(image)  # doctest: +SKIP
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from armrt import memory
 from armrt.errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 from armrt.graph import Graph
@@ -24,4 +27,15 @@ __all__ = [
     "compile",
     "load",
     "memory",
+    "ops",
 ]
+
+if TYPE_CHECKING:
+    from armrt import ops
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports `armrt.ops` on first use, which spares a program that only loads models."""
+        if name == "ops":
+            return import_module("armrt.ops")
+        raise AttributeError(f"module 'armrt' has no attribute {name!r}")

@@ -92,7 +92,7 @@ from armrt.layers.normalization import (
     local_response_norm,
     rms_norm,
 )
-from armrt.layers.operands import axes_of, axis_of, codes_of
+from armrt.layers.operands import axes_of, axis_of, codes_of, integers
 from armrt.layers.products import fully_connected, matmul
 from armrt.layers.recurrent import lstm
 from armrt.layers.reduction import arg_max, arg_min, arg_reduce, cumsum, log_softmax, reduce, softmax, top_k
@@ -163,6 +163,7 @@ __all__ = [
     "hard_sigmoid",
     "hard_swish",
     "instance_norm",
+    "integers",
     "just_below",
     "l2_norm",
     "l2_pool",

@@ -101,7 +101,7 @@ def subscript(x: Value, index: Sequence[Index]) -> Value:
             require(entry.step != 0, "a stride is zero")
             ranges.append(range(x.shape[len(ranges)])[entry])
             shape.append(len(ranges[-1]))
-        else:
+        elif not isinstance(entry, EllipsisType):
             size = x.shape[len(ranges)]
             require(-size <= entry < size, f"index {entry} is out of range on axis {len(ranges)} of {x.type}")
             ranges.append(range(entry % size, entry % size + 1))

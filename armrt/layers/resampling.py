@@ -44,9 +44,10 @@ def resize(
 ) -> Value:
     """Resamples [batch, height, width, channels] to `size`, by "nearest" or "bilinear".
 
-    `convention` places the samples: "half_pixel", "asymmetric" or "align_corners". `rounding` picks
-    the nearest: "floor", "ceil", "half_up" or "half_down". By default it is as in TensorFlow:
-    "floor" for "asymmetric", else "half_up". `scales` space the samples, if not `size` over the input's.
+    `convention` places the samples, by ONNX's names: "half_pixel", "asymmetric", "align_corners",
+    "pytorch_half_pixel" or "half_pixel_symmetric". `rounding` picks the nearest: "floor", "ceil",
+    "half_up" or "half_down". As in TensorFlow, it defaults to "floor" for "asymmetric", else "half_up".
+    `scales` are the factors that space the samples, where those are not just the ratios of the sizes.
     """
     sizes = per_axis(size, 2)
     rounding = rounding or ("floor" if convention == "asymmetric" else "half_up")
