@@ -12,3 +12,4 @@ install_subdir(
   install_dir: python.get_install_dir(),
   exclude_directories: ['_kernels', '__pycache__'],
 )
+subdir('armrt/_kernels')

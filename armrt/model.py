@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from armrt._kernels.caller import Caller
 from armrt.arguments import checked_inputs, checked_outputs
 from armrt.backend import Executable, Memory
 from armrt.compiler import Compiled, Compiler
@@ -17,8 +17,11 @@ from armrt.partition import Placement
 from armrt.tensor import Array, Spec
 
 
-class Model:
+class Model(Caller):
     """A network that is ready to run. Get one from `armrt.load` or `armrt.compile`.
+
+    Call it with one array for each input. One output comes back as an array, several as a tuple, and
+    `out=` has them written into arrays of the caller's.
 
     Threads that share a model take turns; give each a `clone()` to run them in parallel.
     """
@@ -31,13 +34,13 @@ class Model:
         outputs: tuple[Spec, ...],
         compiled: Compiled | None,
     ) -> None:
+        super().__init__()
         self._network = network
         self._compiler = compiler
         self._inputs = inputs
         self._outputs = outputs
         self._compiled = compiled
         self._executable: Executable | None = None
-        self._lock = threading.Lock()
         self._state = [np.array(state.initial.array(), order="C") for state in compiler.graph.states]
         self._next_state = [np.empty_like(array) for array in self._state]
 
@@ -69,11 +72,6 @@ class Model:
         """What else the file says about itself."""
         return self._network.metadata
 
-    def __call__(self, *arrays: Any, out: Array | Sequence[Array] | None = None) -> Any:
-        """Runs the model. One output comes back as an array, several as a tuple."""
-        outputs = self._run(arrays, out)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """Runs the model on inputs by name, and gives its outputs by name."""
         names = [spec.name for spec in self._inputs]
@@ -93,6 +91,10 @@ class Model:
         """Another model over the same weights, with fresh state and an arena of its own."""
         return Model(self._network, self._compiler, self._inputs, self._outputs, self._compiled)
 
+    def _call(self, given: Sequence[Any], out: Array | Sequence[Array] | None) -> Array | tuple[Array, ...]:
+        outputs = self._run(given, out)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
     def _run(self, given: Sequence[Any], out: Array | Sequence[Array] | None) -> list[Array]:
         inputs = checked_inputs(self._inputs, given)
         compiled = self._compiler.for_inputs(inputs)
@@ -103,6 +105,8 @@ class Model:
         with self._lock:
             if self._executable is None or compiled is not self._compiled:
                 self._compiled, self._executable = compiled, compiled.executable.clone()
+                program = getattr(self._executable, "program", None)
+                self._expect(program, compiled.inputs, compiled.assumed, compiled.outputs)
             self._executable.run([*inputs, *self._state], [*outputs, *self._next_state])
             self._state, self._next_state = self._next_state, self._state
         return outputs

@@ -1,6 +1,10 @@
 import os
+from unittest import mock
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from support.engines import CPU_ENGINES, ENGINES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -13,3 +17,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `engine` runs on every back end and kernel target; `cpu_engine`, on the CPU's."""
+    for name, engines in (("engine", ENGINES), ("cpu_engine", CPU_ENGINES)):
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, engines, ids=str)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def small_steps_use_threads():
+    """Tests have small tensors, which would otherwise never be divided among threads."""
+    with mock.patch("armrt.cpu.machine._LEAST_TASK_CYCLES", 8):
+        yield

@@ -1,0 +1,37 @@
+subdir('micro')
+configure_file(output: 'micro_files.h', configuration: {'MICRO_FILES(X)': ' '.join(micro_files)})
+
+c = meson.get_compiler('c')
+libm = c.find_library('m', required: false)
+
+directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False', 'binding=False']
+cython_args = ['-3', '-X' + ','.join(directives)]
+# Every task has the same parameters, whether or not it needs them.
+c_args = ['-Wno-unused-parameter', '-ffp-contract=off', '-DCYTHON_CLINE_IN_TRACEBACK=0']
+
+# The buffer protocol joined the limited API in 3.11, and so one wheel serves every Python from then on.
+limited_api = python.language_version().version_compare('>=3.11') ? {'limited_api': '3.11'} : {}
+
+modules = {
+  'caller': {},
+  'control': {},
+  'map': {},
+  'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')]},
+  'targets': {'link_with': micro_libraries},
+}
+
+foreach name, needs : modules
+  python.extension_module(
+    name,
+    [name + '.pyx'] + needs.get('sources', []),
+    link_with: needs.get('link_with', []),
+    dependencies: [libm] + needs.get('dependencies', []),
+    cython_args: cython_args,
+    c_args: c_args,
+    install: true,
+    subdir: 'armrt/_kernels',
+    kwargs: limited_api,
+  )
+  python.install_sources(name + '.pyi', subdir: 'armrt/_kernels')
+endforeach
+python.install_sources('__init__.py', subdir: 'armrt/_kernels')

@@ -1,0 +1,38 @@
+# Each file is compiled once for each target that lists it. A target inherits, from those listed before
+# it, the kernels that it does not have itself.
+every_target = ['map_f32', 'map_convert']
+
+# zig spells features its own way, so a cross file may replace these flags.
+dot_flags = meson.get_external_property('neon_dot_flags', ['-march=armv8.2-a+dotprod+fp16'])
+i8mm_flags = meson.get_external_property('neon_i8mm_flags', ['-march=armv8.2-a+dotprod+fp16+i8mm'])
+neon32_flags = meson.get_external_property('neon32_flags', ['-march=armv7-a', '-mfpu=neon-vfpv4'])
+
+targets = [['scalar', [], every_target + ['map_scalar']]] + {
+  'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma'], every_target]],
+  'aarch64': [
+    ['neon', ['-DSIMD_NEON'], every_target],
+    ['neon_dot', ['-DSIMD_NEON'] + dot_flags, []],
+    ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, []],
+  ],
+  'arm': [['neon32', ['-DSIMD_NEON'] + neon32_flags, every_target]],
+}.get(host_machine.cpu_family(), [])
+
+micro_libraries = []
+micro_files = []
+foreach target : targets
+  name = target[0]
+  sources = []
+  foreach file : target[2]
+    sources += file + '.c'
+    micro_files += f'X(@name@, @file@)'
+  endforeach
+  if sources.length() > 0
+    micro_libraries += static_library(
+      name,
+      sources,
+      c_args: ['-DTARGET=' + name, '-ffp-contract=off', '-fno-math-errno'] + target[1],
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    )
+  endif
+endforeach

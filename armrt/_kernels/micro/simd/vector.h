@@ -1,0 +1,68 @@
+/* The vector header. Micro-kernels are written once against it, and compiled for each target.
+ *
+ * Vectors are the compiler's own, so + - * / & | << >> and comparisons work on them, with a scalar on
+ * either side, and v[i] is a lane. A comparison gives a vi32 mask. A cast between vectors keeps the
+ * bits. Nothing is contracted: a multiply-add is fused only where f32_fma says so.
+ *
+ * A target's header defines LANES, REGISTERS and:
+ *   f32_fma(a, b, c)             a * b + c
+ *   f32_min, f32_max             NaN if either operand is
+ *   f32_clamp(x, low, high)      NaN if x is; the bounds must be numbers
+ *   f32_sqrt, f32_floor, f32_round (ties to even)
+ *   f32_sum, f32_largest         across the lanes
+ *   f32_load_some(p, n), f32_store_some(p, v, n)   touch only n < LANES elements; the rest load as 0
+ *   HAS_LANE_FMA                 whether multiplying by one lane of a vector costs nothing extra */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+/* Put before a loop of a fixed count whose arrays must live in registers. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define NOT_UNROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
+#else
+#define UNROLLED _Pragma("GCC unroll 64")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#endif
+
+#if defined(SIMD_NEON)
+#include "neon.h"
+#elif defined(SIMD_AVX2)
+#include "avx2.h"
+#else
+#include "scalar.h"
+#endif
+
+typedef int32_t vi32 __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vu32 __attribute__((vector_size(4 * LANES)));
+
+INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+INLINE vf32 f32_splat(float x) { return x - (vf32){0}; }
+
+INLINE vf32 f32_load(const float *from) {
+  vf32 x;
+  memcpy(&x, from, sizeof x);
+  return x;
+}
+
+INLINE void f32_store(float *to, vf32 x) { memcpy(to, &x, sizeof x); }
+
+/* For a tail: `count` may be anything above 0. */
+INLINE vf32 f32_load_up_to(const float *from, size_t count) {
+  return count >= LANES ? f32_load(from) : f32_load_some(from, count);
+}
+
+INLINE void f32_store_up_to(float *to, vf32 x, size_t count) {
+  count >= LANES ? f32_store(to, x) : f32_store_some(to, x, count);
+}
+
+INLINE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & (vi32)a) | (~mask & (vi32)b)); }
+INLINE vf32 f32_abs(vf32 x) { return (vf32)((vi32)x & INT32_MAX); }
+INLINE vf32 f32_with_sign_of(vf32 magnitude, vf32 x) { return (vf32)((vi32)magnitude | ((vi32)x & INT32_MIN)); }
+INLINE vf32 f32_from_i32(vi32 x) { return __builtin_convertvector(x, vf32); }
+/* Truncates. The value must be in range. */
+INLINE vi32 i32_from_f32(vf32 x) { return __builtin_convertvector(x, vi32); }

@@ -1,0 +1,34 @@
+"""The CPU back end: a graph becomes one native program over one planned arena."""
+
+from __future__ import annotations
+
+from weakref import WeakValueDictionary
+
+from armrt.backend import Options
+from armrt.core import If, While
+from armrt.cpu import operators  # noqa: F401 - importing registers the lowerings
+from armrt.cpu.executable import CpuExecutable, build
+from armrt.cpu.lowering import has_lowering
+from armrt.cpu.machine import Machine
+from armrt.cpu.views import needs_no_kernel
+from armrt.graph import Graph, Node
+from armrt.tensor import Array
+
+
+class Cpu:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._packed: WeakValueDictionary[object, Array] = WeakValueDictionary()  # kept alive by programs
+
+    def refuses(self, node: Node) -> str | None:
+        if isinstance(node.op, If | While):
+            inner = (self.refuses(x) for graph in vars(node.op).values() for x in graph.nodes())
+            return next(filter(None, inner), None)
+        return None if has_lowering(node.op) or needs_no_kernel(node) else f"it has no kernel for {node.op.name}"
+
+    def compile(self, graph: Graph) -> CpuExecutable:
+        return build(graph, self._machine, self._packed)
+
+
+def create(options: Options) -> Cpu:
+    return Cpu(Machine.detect(options))

@@ -1,0 +1,123 @@
+"""Compiles a map into a short list of micro-kernel calls over blocks of elements. map.pxd runs it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from armrt.core import Map
+from armrt.core.expression import Expr, call, clamp, number, split_clamp, walk
+from armrt.cpu.machine import Machine
+from armrt.graph import Value, constant
+from armrt.tensor import FLOAT32, INT64, DType, Quant, TensorType, dtype_name
+
+BLOCK = 512  # elements: a few registers of this size stay in the first-level cache
+_UNBLOCKED = 1 << 30
+_REGISTERS, _LITERALS, _OUTPUT, _FIRST_INPUT = range(4)
+
+Storage = tuple[DType, Quant | None]
+
+
+class MapCode(NamedTuple):
+    code: Value
+    block: int
+    register_bytes: int
+    length: int
+
+
+class _Call(NamedTuple):
+    kernel: str
+    result: Expr
+    operands: Sequence[Expr]
+
+
+def _as_one_kernel(expr: Expr, uses: Counter[Expr]) -> tuple[str, Sequence[Expr]]:
+    """The micro-kernel that computes the most of `expr`, and what it needs."""
+    if expr.is_real and expr.name == "mul":
+        for x, gate in (expr.operands, expr.operands[::-1]):
+            if gate is call("sigmoid", x):
+                return "silu", [x]
+            if gate is clamp(x * (1 / 6) + 0.5, 0.0, 1.0):
+                return "hard_swish", [x]
+    if expr.is_real and expr.name == "add":
+        for product, addend in (expr.operands, expr.operands[::-1]):
+            if product.name == "mul" and uses[product] == 1 and _as_one_kernel(product, uses)[0] == "mul":
+                return "multiply_add", [*product.operands, addend]
+    inner, low, high = split_clamp(expr)
+    if expr.is_real and inner is not expr:
+        return "clamp", [inner, number(float(low)), number(float(high))]
+    return expr.name, expr.operands
+
+
+def _conversion(verb: str, storage: Storage, result: Expr, source: Expr) -> _Call:
+    dtype, quant = storage
+    scale, zero_point = (float(quant.scale), float(quant.zero_point)) if quant else (1.0, 0.0)
+    kernel = f"{verb}_{dtype_name(dtype)}_{'f32' if source.is_real else 'i64'}"
+    return _Call(kernel, result, [source, number(scale), number(zero_point)])
+
+
+def _is_native(storage: Storage) -> bool:
+    return storage[0] in (FLOAT32, INT64) and storage[1] is None
+
+
+def _calls(op: Map, inputs: Sequence[Storage]) -> list[_Call]:
+    """In order. A converted input appears as a "loaded" expression, and the output as a "stored" one."""
+    uses = Counter(operand for part in walk(op.expr) for operand in part.operands)
+    calls: list[_Call] = []
+    ready: dict[Expr, Expr] = {}
+
+    def emit(expr: Expr) -> Expr:
+        if expr not in ready:
+            ready[expr] = expr
+            if expr.operands:
+                name, operands = _as_one_kernel(expr, uses)
+                calls.append(_Call(f"{name}_{'f32' if expr.is_real else 'i64'}", expr, [emit(x) for x in operands]))
+            elif expr.name == "input" and not _is_native(storage := inputs[int(expr.value)]):
+                ready[expr] = Expr("loaded", expr.is_real, (expr,))
+                calls.append(_conversion("load", storage, ready[expr], expr))
+        return ready[expr]
+
+    result = emit(op.expr)
+    stored = Expr("stored", result.is_real, (result,))
+    if not _is_native((op.dtype, op.quant)):
+        calls.append(_conversion("store", (op.dtype, op.quant), stored, result))
+    elif not calls:
+        calls.append(_Call("copy_f32" if result.is_real else "copy_i64", stored, [result]))
+    return calls
+
+
+@lru_cache(maxsize=256)
+def _compile(op: Map, inputs: tuple[Storage, ...], machine: Machine) -> MapCode:
+    calls = _calls(op, inputs)
+    register_size = BLOCK * (4 if all(x.is_real for step in calls for x in (step.result, *step.operands)) else 8)
+    last_reader = {x: step for step in calls for x in step.operands}
+    literals = [x for x in last_reader if x.name == "number"]
+    places = {x: (_LITERALS, 8 * index) for index, x in enumerate(literals)}
+    places |= {x: (_FIRST_INPUT + int(x.value), 0) for x in last_reader if x.name == "input"}
+    block = BLOCK if len(calls) > 1 else _UNBLOCKED
+    words, register_bytes = [len(calls), block], 0
+    free: list[tuple[int, int]] = []
+    for step in calls:
+        if step is calls[-1]:
+            places[step.result] = (_OUTPUT, 0)
+        elif free:
+            places[step.result] = free.pop()
+        else:
+            places[step.result] = (_REGISTERS, register_bytes)
+            register_bytes += register_size
+        sources = [places[x] for x in (*step.operands, step.operands[0], step.operands[0])[:3]]
+        words += [machine.kernels[step.kernel].address, *places[step.result], *(n for at in sources for n in at), 0]
+        done = (x for x in dict.fromkeys(step.operands) if last_reader[x] is step)
+        free += [places[x] for x in done if places[x][0] == _REGISTERS]
+    values = (np.array(x.value, FLOAT32 if x.is_real else INT64).tobytes().ljust(8, b"\0") for x in literals)
+    code = np.frombuffer(np.array(words, np.uintp).tobytes() + b"".join(values), np.uint8)
+    return MapCode(constant(code), block, register_bytes, len(calls))
+
+
+def compile_map(op: Map, inputs: Sequence[TensorType], machine: Machine) -> MapCode:
+    """Any quantization must be per tensor, and of 32 bits or fewer."""
+    return _compile(op, tuple((x.dtype, x.quant) for x in inputs), machine)

@@ -1,0 +1,153 @@
+"""Lays a graph out as one list of steps, with a place for every operand.
+
+Branches and loops are inlined between jumps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from armrt._kernels import control
+from armrt.backend import Step
+from armrt.calls import copy_of
+from armrt.core import If, While
+from armrt.cpu import storage
+from armrt.cpu.lowering import Launch, lower
+from armrt.cpu.machine import Machine, round_up
+from armrt.cpu.storage import Block, Place
+from armrt.cpu.views import is_end_to_end, view_offset
+from armrt.graph import Graph, Node, Value
+from armrt.memory import ALIGNMENT
+
+
+@dataclass
+class Entry:
+    launch: Launch
+    step: Step
+    inputs: Sequence[Place]
+    outputs: Sequence[Place]
+    scratch: Place
+    scope: Graph
+    jump: int | None = None
+
+
+class Schedule:
+    def __init__(self, graph: Graph, machine: Machine) -> None:
+        self.entries: list[Entry] = []
+        self.constants: dict[object, Value] = {}
+        """One value for each `Constant` that is a block's home."""
+        self._machine = machine
+        self._scope = graph
+        ends = [Place.of(Block(x.type.nbytes, home=i)) for i, x in enumerate([*graph.inputs, *graph.outputs])]
+        self._add_graph(graph, ends[: len(graph.inputs)], ends[len(graph.inputs) :])
+        self._work_in_place()
+        places = (place for entry in self.entries for place in (*entry.inputs, *entry.outputs, entry.scratch))
+        self.arena_bytes, self.lower_bound_bytes = storage.pack(places)
+
+    def _add_graph(self, graph: Graph, arguments: Sequence[Place], targets: Sequence[Place]) -> None:
+        """Adds steps that fill `targets`, which must be apart from `arguments`."""
+        outer, self._scope = self._scope, graph
+        steps = lower(graph, self._machine)
+        places = dict(zip(graph.inputs, arguments, strict=True))
+
+        def place_of(value: Value) -> Place:
+            if value not in places:
+                self.constants[value.constant] = value
+                places[value] = Place.of(Block(value.type.nbytes, home=value.constant))
+            return places[value]
+
+        for node in graph.nodes():
+            inputs = [place_of(value) for value in node.inputs]
+            if (offset := view_offset(node)) is not None:
+                places[node.outputs[0]] = inputs[0].part(offset, node.outputs[0].type.nbytes)
+                continue
+            outputs = [self._new_place(value.type.nbytes) for value in node.outputs]
+            places.update(zip(node.outputs, outputs, strict=True))
+            if isinstance(node.op, Launch):
+                self._add(node.op, steps[node.op]._replace(layers=node.layers), inputs, outputs)
+            elif is_end_to_end(node):
+                self._add_concat(node, inputs, outputs[0])
+            elif isinstance(node.op, If):
+                self._add_if(node.op, node, inputs, outputs)
+            else:
+                assert isinstance(node.op, While)
+                self._add_while(node.op, node, inputs, outputs)
+        for value, target in zip(graph.outputs, targets, strict=True):
+            self._deliver(place_of(value), target, value.node.layers if value.node else ())
+        self._scope = outer
+
+    def _add_concat(self, node: Node, parts: Sequence[Place], whole: Place) -> None:
+        offset = 0
+        for part in parts:
+            self._deliver(part, whole.part(offset, part.size), node.layers)
+            offset += part.size
+
+    def _add_if(self, op: If, node: Node, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
+        flag, *arguments = inputs
+        skip_then = self._add_jump(node, flag)
+        self._add_graph(copy_of(op.then), arguments, outputs)
+        skip_otherwise = self._add_jump(node)
+        skip_then.jump = len(self.entries)
+        self._add_graph(copy_of(op.otherwise), arguments, outputs)
+        skip_otherwise.jump = len(self.entries)
+
+    def _add_while(self, op: While, node: Node, inputs: Sequence[Place], carried: Sequence[Place]) -> None:
+        for source, target in zip(inputs, carried, strict=False):
+            self._add_copy(source, target, node.layers)
+        arguments = [*carried, *inputs[len(carried) :]]
+        flag, results = self._new_place(1), [self._new_place(place.size) for place in carried]
+        start = len(self.entries)
+        self._add_graph(copy_of(op.condition), arguments, [flag])
+        leave = self._add_jump(node, flag)
+        self._add_graph(copy_of(op.body), arguments, results)
+        for source, target in zip(results, carried, strict=True):
+            self._add_copy(source, target, node.layers)
+        self._add_jump(node).jump = start
+        leave.jump = len(self.entries)
+        for place in arguments:  # the next turn reads them again
+            place.resolved().block.touch(len(self.entries) - 1)
+
+    def _deliver(self, source: Place, target: Place, layers: tuple[str, ...]) -> None:
+        """Gets a finished tensor to `target`: by having had it written there, or else by a copy."""
+        if storage.can_move(source, self._scope) and source.resolved().block is not target.resolved().block:
+            storage.move(source, target)
+        else:
+            self._add_copy(source, target, layers)
+
+    def _add_copy(self, source: Place, target: Place, layers: tuple[str, ...]) -> None:
+        if source.size:
+            launch = Launch(control.copy(source.size), "memmove", ())
+            self._add(launch, Step(layers, "copy", launch.description, (), (), 0), [source], [target])
+
+    def _add_jump(self, node: Node, unless: Place | None = None) -> Entry:
+        launch = Launch(control.jump(unless is not None), "jump", ())
+        return self._add(launch, Step(node.layers, node.op.name, "jump", (), (), 0), [unless] if unless else [], [])
+
+    def _add(self, launch: Launch, step: Step, inputs: Sequence[Place], outputs: Sequence[Place]) -> Entry:
+        threads = self._machine.threads if launch.tasks > 1 else 1
+        scratch = self._new_place(round_up(launch.scratch_bytes, ALIGNMENT) * threads)
+        for place in (*inputs, *outputs, scratch):
+            place.resolved().block.touch(len(self.entries))
+        self.entries.append(Entry(launch, step, inputs, outputs, scratch, self._scope))
+        return self.entries[-1]
+
+    def _new_place(self, size: int) -> Place:
+        return Place.of(Block(size, scope=self._scope))
+
+    def _work_in_place(self) -> None:
+        """Lets a step overwrite an input that nothing reads afterwards."""
+        for index, entry in enumerate(self.entries):
+            inputs = [place.resolved() for place in entry.inputs]
+            for source in (inputs[number] for number in entry.launch.in_place):
+                target = entry.outputs[0].resolved()
+                is_free = source.block.last == index and storage.can_move(source, entry.scope)
+                is_read_in_step = all(
+                    place == source and number in entry.launch.in_place
+                    for number, place in enumerate(inputs)
+                    if place.block is source.block
+                )
+                # Part of a larger block would bring that block to life early.
+                if is_free and is_read_in_step and source.size == target.size == target.block.size:
+                    storage.move(source, target)
+                    break

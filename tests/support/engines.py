@@ -1,0 +1,118 @@
+"""Runs a small graph on one back end and kernel target, in hostile memory, against the reference."""
+
+import ctypes
+import mmap
+import os
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+
+import armrt
+from armrt.cpu.machine import TARGET_VARIABLE, runnable_targets
+from armrt.graph import constant
+
+_libc = ctypes.CDLL(None)
+
+
+def guarded(array):
+    """A copy that ends where an unreadable page begins, so that going past its end crashes."""
+    pages = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    block = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)
+    assert _libc.mprotect(ctypes.c_void_p(block.ctypes.data + pages), mmap.PAGESIZE, 0) == 0
+    copy = block[pages - array.nbytes : pages].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def poisoned(shape, dtype):
+    """Bytes of all ones, which are NaN as floats."""
+    return guarded(np.full(int(np.prod(shape)) * dtype.itemsize, 0xFF, np.uint8).view(dtype).reshape(shape))
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An operand with more to it than an array: a quantization, or being a constant."""
+
+    array: np.ndarray
+    quant: armrt.Quant | None = None
+    is_constant: bool = False
+
+
+def graph_of(build, *operands):
+    """The graph of `build(*values)` and its inputs. An operand is an array, or a Tensor."""
+    graph, values, arrays = armrt.Graph(), [], []
+    for index, operand in enumerate(x if isinstance(x, Tensor) else Tensor(np.asarray(x)) for x in operands):
+        if operand.is_constant:
+            values.append(constant(operand.array, quant=operand.quant))
+        else:
+            values.append(graph.input(f"x{index}", operand.array.shape, operand.array.dtype, operand.quant))
+            arrays.append(operand.array)
+    results = build(*values)
+    for value in results if isinstance(results, list | tuple) else [results]:
+        graph.output(value)
+    return graph, arrays
+
+
+def assert_close(got, want, spec, tolerance):
+    """Quantized results may differ by one step, floats by `tolerance` of their scale, the rest not at all."""
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if spec.quant is not None:
+        np.testing.assert_allclose(got.astype(np.int64), want.astype(np.int64), rtol=0, atol=1)
+    elif got.dtype.kind == "f":
+        tolerance = max(tolerance, np.finfo(got.dtype).eps)
+        scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+        np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * float(scale))
+    else:
+        np.testing.assert_array_equal(got, want)
+
+
+@dataclass(frozen=True)
+class Engine:
+    backend: str
+    target: str = ""
+    threads: int = 1
+
+    def __str__(self):
+        return "-".join(filter(None, [self.backend, self.target, f"{self.threads}threads" * (self.threads > 1)]))
+
+    def _options(self, options):
+        return {"backends": self.backend, "threads": self.threads, "strict": True} | options
+
+    def compile(self, graph, **options):
+        with mock.patch.dict(os.environ, {TARGET_VARIABLE: self.target}):
+            return armrt.compile(graph, **self._options(options))
+
+    def load(self, source, **options):
+        with mock.patch.dict(os.environ, {TARGET_VARIABLE: self.target}):
+            return armrt.load(source, **self._options(options))
+
+    def run(self, build, *operands, **options):
+        """The outputs of `build`, as a list. Operands end at guard pages, and all else starts poisoned."""
+        graph, arrays = graph_of(build, *operands)
+        return self.run_graph(graph, arrays, **options)
+
+    def run_graph(self, graph, arrays, **options):
+        inputs = [guarded(array) for array in arrays]
+        compiled = self.compile(graph, **options)._compiler.for_inputs(inputs)
+        executable = compiled.executable.clone()
+        if self.backend == "cpu":
+            executable.arena = poisoned((-(-executable.memory.arena_bytes // 64) * 64,), np.dtype(np.uint8))
+        outputs = [poisoned(tensor.shape, tensor.dtype) for tensor in compiled.outputs]
+        executable.run(inputs, outputs)
+        assert all(x.tobytes() == y.tobytes() for x, y in zip(inputs, arrays, strict=True)), "an input changed"
+        return outputs
+
+    def check(self, build, *operands, tolerance=2e-5, **options):
+        """Asserts that `build` gives what the reference does, and returns the outputs."""
+        graph, arrays = graph_of(build, *operands)
+        reference = armrt.compile(graph, backends="reference")
+        wanted = reference.run(dict(zip(graph.input_names, arrays, strict=True))).values()
+        outputs = self.run_graph(graph, arrays, **options)
+        for got, want, spec in zip(outputs, wanted, reference.outputs, strict=True):
+            assert_close(got, want, spec, tolerance)
+        return outputs
+
+
+CPU_ENGINES = [*(Engine("cpu", target) for target in runnable_targets()), Engine("cpu", runnable_targets()[-1], 3)]
+ENGINES = CPU_ENGINES
