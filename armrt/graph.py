@@ -20,10 +20,11 @@ from armrt.errors import InputError, require
 from armrt.tensor import Array, DType, Quant, Shape, Spec, TensorType, check_type
 
 
-class NotYetKnown(Exception):  # noqa: N818 - a signal, which never reaches a user
+class NotYetKnown(Exception):  # noqa: N818 - a signal more than an error
     """A layer asked for the shape or the contents of `value`, which only a call will settle."""
 
     def __init__(self, value: Value) -> None:
+        super().__init__(f"{value!r} is not settled until the model runs; ops.shape() gives its sizes as a value")
         self.value = value
 
 

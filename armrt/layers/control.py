@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from armrt.calls import copy_of, inline
 from armrt.core import Custom, If, Scatter, While
 from armrt.errors import require
 from armrt.graph import Graph, Value, constant, graph_of, nodes_between
-from armrt.layers.arithmetic import add, less, sub
+from armrt.layers.arithmetic import add, less
 from armrt.layers.indexing import gather
-from armrt.layers.movement import broadcast_to, reshape, scalar_like, stack, subscript
+from armrt.layers.movement import broadcast_to, concat, reshape, reverse, scalar_like, slice_axis, stack, subscript
 from armrt.tensor import INT32, TensorType
 
-Body = Callable[..., Sequence[Value]]
-Step = Callable[[Sequence[Value], Sequence[Value]], tuple[Sequence[Value], Sequence[Value]]]
+Values = Sequence[Value]
+Body = Callable[..., Values]
+Step = Callable[[Values, Values], tuple[Values, Values]]
 """Takes the states and one slice of each sequence. Gives the next states, and one slice of each output."""
 
 LONGEST_UNROLLED = 16  # steps: beyond this, a loop saves more at load than it costs to run
+BLOCK = 32  # steps in the innermost loop over a long sequence
 
 
-def trace(functions: Sequence[Body], operands: Sequence[Value]) -> tuple[list[Graph], list[Value]]:
+def trace(functions: Sequence[Body], operands: Values) -> tuple[list[Graph], list[Value]]:
     """Records what each function does with stand-ins for `operands`, as a closed graph.
 
     Whatever else the functions use is computed outside, once, and captured: each graph takes the
@@ -39,14 +42,14 @@ def trace(functions: Sequence[Body], operands: Sequence[Value]) -> tuple[list[Gr
     return [graph_of([*stand_ins, *captured], outputs) for outputs in results], captured
 
 
-def _inlined(graph: Graph, operands: Sequence[Value], places: Sequence[int], values: Sequence[Value]) -> list[Value]:
+def _inlined(graph: Graph, operands: Values, places: Sequence[int], values: Values) -> list[Value]:
     """The results of `graph` for `operands`, with `values` in some of their `places`."""
     require(len(operands) == len(graph.inputs), f"a subgraph takes {len(graph.inputs)} operands, not {len(operands)}")
     replacements = dict(zip(places, values, strict=True))
     return inline(graph, [replacements.get(place, x) for place, x in enumerate(operands)])
 
 
-def branch(condition: Value, then: Graph, otherwise: Graph, operands: Sequence[Value]) -> Sequence[Value]:
+def branch(condition: Value, then: Graph, otherwise: Graph, operands: Sequence[Value]) -> list[Value]:
     """Passes `operands` to one of two graphs. A constant condition leaves no trace of the other."""
     require(condition.type.size == 1, f"the condition is {condition.type}, not one bool")
     if condition.constant:
@@ -58,10 +61,10 @@ def branch(condition: Value, then: Graph, otherwise: Graph, operands: Sequence[V
         return lambda *values: _inlined(graph, operands, places, values)
 
     graphs, _ = trace([side(then), side(otherwise)], varying)
-    return If(*map(copy_of, graphs)).apply(condition, *varying)
+    return list(If(*map(copy_of, graphs)).apply(condition, *varying))
 
 
-def _repeat(condition: Body, body: Body, carried: Sequence[Value]) -> Sequence[Value]:
+def _repeat(condition: Body, body: Body, carried: Values) -> Values:
     graphs, captured = trace([condition, body], carried)
     return While(*map(copy_of, graphs)).apply(*carried, *captured)
 
@@ -84,38 +87,54 @@ def loop(condition: Graph, body: Graph, operands: Sequence[Value]) -> list[Value
     return [replacements.get(place, x) for place, x in enumerate(operands[: len(body.outputs)])]
 
 
-def scan(
-    step: Step, states: Sequence[Value], sequences: Sequence[Value], *, backwards: bool = False
-) -> tuple[list[Value], list[Value]]:
+def scan(step: Step, states: Values, sequences: Values, *, backwards: bool = False) -> tuple[list[Value], list[Value]]:
     """Runs `step` along the first axis of `sequences`, and gives the last states and the stacked outputs.
 
     Output t belongs to input t in either direction. The step may use any other value of the graph.
     """
     lengths = {x.shape[:1] for x in sequences}
     require(len(lengths) == 1 and () not in lengths, "the sequences must share their first axis")
-    (length,), count = lengths.pop(), len(states)
-    if 0 < length <= LONGEST_UNROLLED:
-        slices = {}
-        for time in range(length)[:: -1 if backwards else 1]:
-            states, slices[time] = step(states, [subscript(x, [time]) for x in sequences])
-        return list(states), [stack(column) for column in zip(*map(slices.get, range(length)), strict=True)]
+    (length,) = lengths.pop()
+    if backwards:
+        last, backward = scan(step, states, [reverse(x, 0) for x in sequences])
+        return last, [reverse(x, 0) for x in backward]
+    if not 0 < length <= LONGEST_UNROLLED:
+        states, outputs = _scan_in_blocks(step, states, sequences)
+        return list(states), list(outputs)
+    rows = []
+    for time in range(length):
+        states, outputs = step(states, [subscript(x, [time]) for x in sequences])
+        rows.append(outputs)
+    return list(states), [stack(column) for column in zip(*rows, strict=True)]
+
+
+def _scan_in_blocks(step: Step, states: Values, sequences: Values) -> tuple[Values, Values]:
+    """A loop copies all its outputs on every turn. Nesting short loops keeps that from costing length squared."""
+    blocks, left_over = divmod(sequences[0].shape[0], BLOCK)
+    if blocks < 2:
+        return _scan_in_a_loop(step, states, sequences)
+    head = [reshape(slice_axis(x, 0, 0, blocks * BLOCK), (blocks, BLOCK, *x.shape[1:])) for x in sequences]
+    states, outputs = _scan_in_blocks(partial(_scan_in_a_loop, step), states, head)
+    states, tails = _scan_in_a_loop(step, states, [slice_axis(x, 0, blocks * BLOCK, None) for x in sequences])
+    heads = [reshape(x, (blocks * BLOCK, *x.shape[2:])) for x in outputs]
+    return states, [concat(parts) for parts in zip(heads, tails, strict=True)] if left_over else heads
+
+
+def _scan_in_a_loop(step: Step, states: Values, sequences: Values) -> tuple[Values, Values]:
+    length, count = sequences[0].shape[0], len(states)
     _, samples = step(states, [Value(x.type.with_shape(x.shape[1:])) for x in sequences])
     blanks = [broadcast_to(scalar_like(x, 0), (length, *x.shape)) for x in samples]
 
-    def body(done: Value, *carried: Value) -> list[Value]:
-        time = sub(length - 1, done) if backwards else done
+    def body(time: Value, *carried: Value) -> Values:
         updated, outputs = step(carried[:count], [gather(x, time) for x in sequences])
         written = [Scatter()(whole, reshape(time, 1), x) for whole, x in zip(carried[count:], outputs, strict=True)]
-        return [add(done, 1), *updated, *written]
+        return [add(time, 1), *updated, *written]
 
-    results = [constant(0, INT32), *states, *blanks]
-    if length:
-        results = list(_repeat(lambda done, *_: [less(done, length)], body, results))
-    return results[1 : count + 1], results[count + 1 :]
+    start = [constant(0, INT32), *states, *blanks]
+    end = _repeat(lambda time, *_: [less(time, length)], body, start) if length else start
+    return end[1 : count + 1], end[count + 1 :]
 
 
-def custom(
-    name: str, function: Callable[..., Any], inputs: Sequence[Value], results: Sequence[TensorType]
-) -> tuple[Value, ...]:
+def custom(name: str, function: Callable[..., Any], inputs: Values, results: Sequence[TensorType]) -> tuple[Value, ...]:
     """A step that calls `function` on arrays, which must return arrays of the types in `results`."""
     return Custom(name, function, tuple(results)).apply(*inputs)

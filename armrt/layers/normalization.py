@@ -10,7 +10,7 @@ from armrt.errors import require
 from armrt.graph import Value
 from armrt.layers.activations import linear, square
 from armrt.layers.arithmetic import add, mul, rsqrt, sub
-from armrt.layers.movement import reshape
+from armrt.layers.movement import reshape, transpose
 from armrt.layers.operands import Ints, axes_of
 from armrt.layers.reduction import reduce
 from armrt.layers.window import average_pool
@@ -80,7 +80,10 @@ def local_response_norm(
     axis. An even window reaches further after its centre than before.
     """
     require(x.rank >= 1 and size > 0, "the input needs an axis, and the size must be positive")
-    squares = reshape(square(x), (math.prod(x.shape[:-1]), x.shape[-1], 1)) if across_channels else square(x)
-    means = reshape(average_pool(squares, size, strides=1, padding="same", count_padding=True), x.shape)
+    squares = square(x)
+    if across_channels:  # a pool slides over space and is vectorized over channels, so the two change places
+        squares = transpose(reshape(squares, (1, math.prod(x.shape[:-1]), x.shape[-1])), (0, 2, 1))
+    means = average_pool(squares, size, strides=1, padding="same", count_padding=True)
+    means = reshape(transpose(means, (0, 2, 1)), x.shape) if across_channels else means
     base = linear(means, alpha * size ** (squares.rank - 2), bias)
     return elementwise(lambda element, base: element * call("pow", base, -beta), x, base)

@@ -20,7 +20,8 @@ from armrt.tensor import Array, Spec, TensorType
 Arguments = Mapping[str, Any]
 
 CACHED_MODELS = 64
-_BAD_ARGUMENT = (InputError, TypeError, ValueError, OverflowError)
+_WRONG_KIND = (TypeError, ValueError, OverflowError)
+_BAD_ARGUMENT = (InputError, *_WRONG_KIND)
 
 
 class _Runner(NamedTuple):
@@ -117,12 +118,15 @@ class Operation:
 
     def _apply(self, **arguments: Any) -> Any:
         """The layer itself. An option that is a graph value must be known by now."""
-        for name in self._options & arguments.keys():
-            known = replace_leaves(arguments[name], lambda x: x.array().tolist() if isinstance(x, Value) else x)
-            arguments[name] = self._readers[name](known)
         if self._rank is not None and arguments["x"].rank != self._rank:
             raise InputError(f"x must be [batch, {'depth, ' * (self._rank - 4)}height, width, channels]")
-        return self._layer(**arguments)
+        try:
+            for name in self._options & arguments.keys():
+                known = replace_leaves(arguments[name], lambda x: x.array().tolist() if isinstance(x, Value) else x)
+                arguments[name] = self._readers[name](known)
+            return self._layer(**arguments)
+        except _WRONG_KIND as error:  # an option of the wrong kind, such as a stride of 1.5
+            raise InputError(str(error)) from None
 
     def _add(self, arguments: Arguments) -> Any:
         try:
