@@ -2,7 +2,7 @@ project(
   'armrt',
   'c', 'cython',
   meson_version: '>=1.4',
-  default_options: ['buildtype=release', 'c_std=gnu11', 'warning_level=2'],
+  default_options: ['buildtype=release', 'c_std=gnu11', 'warning_level=2', 'python.allow_limited_api=false'],
 )
 
 python = import('python').find_installation(pure: false)

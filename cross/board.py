@@ -1,0 +1,93 @@
+"""An emulated board: Debian's Python for the architecture under qemu, unpacked into the cache without root."""
+
+from __future__ import annotations
+
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tools import ARCHITECTURES, Architecture, cached, require_program, run, toolchain
+
+
+class Core(NamedTuple):
+    architecture: Architecture
+    qemu_model: str
+    best_target: str
+
+
+CORES = {
+    "cortex-a7": Core(ARCHITECTURES["armv7l"], "cortex-a7", "neon32"),
+    "cortex-a53": Core(ARCHITECTURES["aarch64"], "cortex-a53", "neon"),
+    "cortex-a72": Core(ARCHITECTURES["aarch64"], "cortex-a72", "neon"),
+    "cortex-a76": Core(ARCHITECTURES["aarch64"], "cortex-a76", "neon_dot"),
+    # Pointer authentication is off only because it is slow to emulate.
+    "i8mm": Core(ARCHITECTURES["aarch64"], "max,sve=off,sme=off,pauth=off", "neon_i8mm"),
+}
+
+# NumPy and Pillow are Debian's, as on a board: PyPI has neither for 32-bit Arm.
+_DEBIAN_PACKAGES = ["python3", "python3-numpy", "python3-pil"]
+_PYPI_PACKAGES = ["flatbuffers", "protobuf", "pytest", "hypothesis"]
+_WITHOUT_DEPENDENCIES = ["tflite"]  # it asks for NumPy
+
+
+def _unpack_debian(architecture: Architecture, home: Path) -> None:
+    root, state = home / "root", home / "apt"
+    for folder in (root, state / "lists/partial", state / "archives/partial"):
+        folder.mkdir(parents=True, exist_ok=True)
+    (state / "status").touch()
+    options = {
+        "APT::Architecture": architecture.debian,
+        "APT::Architectures": architecture.debian,
+        "Dir::Cache": state,
+        "Dir::State::Lists": state / "lists",
+        "Dir::State::status": state / "status",
+    }
+    apt = [require_program("apt-get", "apt"), "-qq", *(f"-o{key}={value}" for key, value in options.items())]
+    run(*apt, "update")
+    run(*apt, "install", "--yes", "--download-only", "--no-install-recommends", *_DEBIAN_PACKAGES)
+    for package in (state / "archives").glob("*.deb"):
+        run("dpkg", "--extract", package, root)
+        package.unlink()
+    if not (root / "lib").exists():
+        (root / "lib").symlink_to("usr/lib")
+    for link in [path for path in root.rglob("*") if path.is_symlink()]:
+        if (target := link.readlink()).is_absolute() and not target.is_relative_to(root):
+            link.unlink()
+            link.symlink_to(root / target.relative_to("/"))
+
+
+def _install(architecture: Architecture, home: Path) -> None:
+    _unpack_debian(architecture, home)
+    version = (home / "root/usr/bin/python3").resolve().name.removeprefix("python")
+    platforms = [f"--platform=manylinux_2_{glibc}_{architecture.wheel}" for glibc in range(17, 37)]
+    pip = [toolchain() / "pip", "install", "--only-binary=:all:", f"--python-version={version}", *platforms]
+    run(*pip, "--upgrade", "--target", home / "site", *_PYPI_PACKAGES)
+    run(*pip, "--upgrade", "--target", home / "site", "--no-deps", *_WITHOUT_DEPENDENCIES)
+
+
+def write_launcher(core: Core, path: Path, packages: list[Path]) -> None:
+    """Writes a script that runs the board's Python, with `packages` importable.
+
+    The emulated Python can only start the host's programs. It takes the script for `sys.executable`,
+    and so can start itself as well.
+    """
+    architecture = core.architecture
+    qemu = require_program(architecture.qemu, "qemu-user")
+    wanted = str([_DEBIAN_PACKAGES, _PYPI_PACKAGES, _WITHOUT_DEPENDENCIES])
+    home = cached(f"board-{architecture.wheel}", partial(_install, architecture), wanted)
+    usr = home / "root/usr"
+    libraries = usr / "lib" / architecture.gnu
+    settings = {
+        "PYTHONHOME": usr,
+        "PYTHONPATH": ":".join(map(str, [*packages, home / "site"])),
+        "PYTHONSAFEPATH": 1,  # or the source folder armrt/ would hide the wheel
+        "PYTHONNOUSERSITE": 1,
+        "LD_LIBRARY_PATH": f"{libraries}:{libraries}/blas:{libraries}/lapack",
+    }
+    command = [qemu, "-cpu", core.qemu_model, "-L", str(home / "root"), "-0", str(path)]
+    for name, value in settings.items():
+        command += ["-E", f"{name}={value}"]
+    command.append(str((usr / "bin/python3").resolve()))
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    path.chmod(0o755)

@@ -1,0 +1,56 @@
+"""Runs pytest against a wheel on an emulated Arm core. Arguments not listed here go to pytest.
+
+ARMRT_TEST_EXAMPLES sets how many cases each Hypothesis test tries (here, 5 by default).
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from board import CORES, write_launcher
+from tools import PROJECT
+
+
+def install(wheel: Path, site: Path) -> None:
+    """Leaves unchanged files alone, so that their byte code, which is slow to make under qemu, stays good."""
+    with zipfile.ZipFile(wheel) as archive:
+        contents = {site / name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
+    for path in site.rglob("*"):
+        if path.is_file() and path.suffix != ".pyc" and contents.get(path) != path.read_bytes():
+            path.unlink()
+    for path, content in contents.items():
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("wheel", type=Path, help="an abi3 wheel from cross/build.py")
+    parser.add_argument("--cpu", required=True, choices=CORES)
+    parser.add_argument("--run", action="store_true", help="give the other arguments to Python, not to pytest")
+    options, arguments = parser.parse_known_args()
+    core = CORES[options.cpu]
+    name, architecture = options.wheel.name, core.architecture.wheel
+    if not (options.wheel.is_file() and "-abi3-" in name and name.endswith(f"_{architecture}.whl")):
+        parser.error(f"{options.cpu} needs the wheel that this makes: python cross/build.py {architecture}")
+
+    folder = PROJECT / "build" / f"emulated-{architecture}"
+    install(options.wheel, folder / "site")
+    shutil.copy2(PROJECT / "cross/emulated.py", folder)
+    python = folder / f"python-{options.cpu}"
+    write_launcher(core, python, [folder / "site", folder])
+    if not options.run:
+        arguments = ["-m", "pytest", "-p", "emulated", "-p", "no:cacheprovider", *arguments]
+    settings = {"ARMRT_TEST_EXAMPLES": "5", **os.environ, "ARMRT_EXPECTED_TARGET": core.best_target}
+    sys.exit(subprocess.run([python, *arguments], env=settings).returncode)
+
+
+if __name__ == "__main__":
+    main()
