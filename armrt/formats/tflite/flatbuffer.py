@@ -148,7 +148,7 @@ class Table:
 
     def __init__(self, **fields: Field | Union | None) -> None:
         self.fields = fields
-        self.defaults = {name: field.default for name, field in fields.items() if field is not None}
+        self.defaults: Record = {name: field.default for name, field in fields.items() if field is not None}
 
     def read(self, reader: Reader, position: int) -> Record:
         reader.charge(tables=1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from armrt.formats.tflite.flatbuffer import (
     Bytes,
     Enum,
+    Field,
     NumberArray,
     Numbers,
     Record,
@@ -67,10 +68,10 @@ class Options(Table):
         record.update({f"#{slot}": True for slot, offset in enumerate(offsets, len(self.fields)) if offset})
 
 
-_WINDOW = {"padding": _PADDING, "stride_w": _INT, "stride_h": _INT}
+_WINDOW: dict[str, Field] = {"padding": _PADDING, "stride_w": _INT, "stride_h": _INT}
 _FUSED = {"activation": _ACTIVATION}
 _DILATED = {"dilation_w": _ONE, "dilation_h": _ONE}
-_LSTM = {**_FUSED, "cell_clip": _FLOAT, "proj_clip": _FLOAT}
+_LSTM: dict[str, Field] = {**_FUSED, "cell_clip": _FLOAT, "proj_clip": _FLOAT}
 _HYBRID = {"asymmetric_quantize_inputs": None}
 
 OPTIONS = {

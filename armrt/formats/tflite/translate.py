@@ -160,7 +160,7 @@ class Scope:
                 raise ModelError(f"the input of a {name} operator is not complex")
             (self.values[operator.outputs[0]],) = self._defer(name, [self._complex[inputs[0]]], options, specs[:1])
         elif name == "RFFT2D":
-            real, imaginary = self._defer(name, list(map(self.value, inputs)), options, specs[:1] * 2)
+            real, imaginary = self._defer(name, list(map(self.value, inputs)), options, [specs[0]] * 2)
             self._complex[operator.outputs[0]] = real, imaginary
         else:
             pairs = [self._complex.get(index) or (self.value(index),) * 2 for index in inputs]
