@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from armrt.errors import ModelError
@@ -14,6 +15,7 @@ from armrt.formats.tflite.flatbuffer import Record
 from armrt.formats.tflite.rows import ROWS
 from armrt.formats.tflite.tensors import refusal
 from armrt.network import CustomOps
+from armrt.tensor import FLOAT32, INT8, UINT8, Spec
 
 SUBGRAPH_OPTIONS = {
     "CALL_ONCE": ("init_subgraph_index",),
@@ -31,6 +33,26 @@ PART_BY_PART = {
 }
 """Operators that treat real and imaginary parts apart and alike."""
 _ON_COMPLEX = {*COMPLEX_READERS, *PART_BY_PART, "RFFT2D"}
+
+_COPYING = {
+    *("BROADCAST_TO", "DEPTH_TO_SPACE", "EXPAND_DIMS", "GATHER", "GATHER_ND", "RESHAPE", "REVERSE_V2", "SLICE"),
+    *("SPACE_TO_DEPTH", "SPLIT_V", "SQUEEZE", "STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK"),
+}
+SCALE_FREE = {*_COPYING, "BITCAST", "CAST", "RANK", "SHAPE"}
+"""Operators that take no notice of scales, so that faulty ones do no harm."""
+
+_WEIGHTED = ("CONV_2D", "EMBEDDING_LOOKUP", "FULLY_CONNECTED", "LSTM", "RNN", "SVDF")  # the ends of names
+
+
+def operand_type(name: str, place: int, declared: Spec, output: Spec) -> Spec | None:
+    """The type under which LiteRT reads the bytes of an operator's input, where it is not the declared one."""
+    if name in _COPYING and place == 0 and declared.dtype == output.dtype and declared.quant != output.quant:
+        is_per_axis = any(quant and quant.axis is not None for quant in (declared.quant, output.quant))
+        return None if is_per_axis else replace(declared, quant=output.quant)
+    is_hybrid = place > 0 and declared.dtype == UINT8 and output.dtype == FLOAT32 and name.endswith(_WEIGHTED)
+    if is_hybrid and declared.quant and not declared.quant.zero_point.any():
+        return replace(declared, dtype=INT8)  # the first dynamic-range files predate the int8 type
+    return None
 
 
 class Parameters(NamedTuple):

@@ -15,7 +15,14 @@ from armrt.errors import ModelError, UnsupportedError
 from armrt.formats.tflite import lists
 from armrt.formats.tflite.file import ABSENT, File, Operator, pick, unique_names
 from armrt.formats.tflite.flatbuffer import Record, read_flexible_map
-from armrt.formats.tflite.operators import COMPLEX_READERS, SUBGRAPH_OPTIONS, keywords_for, parameters_of
+from armrt.formats.tflite.operators import (
+    COMPLEX_READERS,
+    SCALE_FREE,
+    SUBGRAPH_OPTIONS,
+    keywords_for,
+    operand_type,
+    parameters_of,
+)
 from armrt.formats.tflite.rows import ROWS
 from armrt.formats.tflite.rows.control import custom
 from armrt.formats.tflite.rows.recurrent import state_inputs
@@ -26,9 +33,6 @@ from armrt.tensor import Spec
 
 _DEEPEST_NESTING = 16
 _MOST_REPEATED_OPERATORS = 50_000  # a subgraph is translated anew for each operator that calls it
-
-_SCALE_FREE = {"CAST", "BITCAST", "RANK", "SHAPE"}
-"""Operators that take no notice of scales, so that faulty ones do no harm."""
 
 
 class Translation:
@@ -78,7 +82,7 @@ class Scope:
         self._complex: dict[int, tuple[Value, Value]] = {}
         self._handles: dict[int, Hashable] = {}  # a resource tensor only ever names one variable
         self._specs: dict[int, Spec] = {}
-        operators = [x for x in self.subgraph.operators if x.name not in _SCALE_FREE]
+        operators = [x for x in self.subgraph.operators if x.name not in SCALE_FREE]
         self._scaled = {index for x in operators for index in (*x.inputs, *x.outputs)}
 
     def spec(self, index: int) -> Spec:
@@ -137,12 +141,19 @@ class Scope:
             context["attributes"] = read_flexible_map(operator.custom_options)
         return keywords_for(operator, context)
 
+    def _operand(self, operator: Operator, place: int) -> Value | None:
+        index = operator.inputs[place]
+        if index == ABSENT:
+            return None
+        read_as = operand_type(operator.name, place, self.spec(index), self.spec(operator.outputs[0]))
+        return self.value(index) if read_as is None else self._stored_as(self.value(index), read_as)
+
     def _row(self, operator: Operator) -> None:
         options, specs = self._keywords(operator), [self.spec(index) for index in operator.outputs]
         if operator.name in COMPLEX_READERS or self.subgraph.tensors[operator.outputs[0]].type == "COMPLEX64":
             return self._complex_row(operator, options, specs)
         places = [operator.inputs[place] for place in state_inputs(operator.name, len(operator.inputs))]
-        arguments = [None if index == ABSENT else self.value(index) for index in operator.inputs]
+        arguments = [self._operand(operator, place) for place in range(len(operator.inputs))]
         row = operator.name
         if row == "CONCATENATION" and (item := lists.replaced_item(arguments, options)):
             row, arguments, options = "list_set", list(item), {}

@@ -90,6 +90,19 @@ def test_four_bit_weights(backend):
     check(dense(weights, feed(X.astype("int8"), 1.0), Tensor("int8", (), 0.25)), backend=backend)
 
 
+@on_each_backend
+def test_old_dynamic_range_weights_are_signed_though_typed_uint8(backend):
+    weights = const(np.int8([[-127, 5, 90, -3], [1, 2, -3, 127]]).view("uint8"), 0.5)
+    check(dense(weights), backend=backend, tolerance=0.03)
+
+
+@on_each_backend
+@pytest.mark.parametrize("quant", [(), (0.3, 9), (0.0, 0)])
+def test_moving_elements_keeps_their_codes_whatever_the_output_declares(quant, backend):
+    x = feed(np.uint8([[1, 200], [7, 90]]), 0.5, 100)
+    check(Operator("TRANSPOSE", [x, [1, 0]], [Tensor("uint8", (), *quant)]), backend=backend, steps=0)
+
+
 def sparse(matrix, block):
     """Compressed rows of blocks."""
     (rows, columns), (height, width) = matrix.shape, block
@@ -260,7 +273,12 @@ def test_a_damaged_zip_spoils_only_the_labels():
 
 def test_a_load_imports_nothing_heavy(tmp_path):
     (tmp_path / "model").write_bytes(with_zip(write(dense()), labels=b"cat"))
-    script = "import sys, armrt; old = set(sys.modules); armrt.load('model', backends='reference'); print(*set(sys.modules) - old)"
+    script = """
+import sys, armrt
+before = set(sys.modules)
+armrt.load("model", backends="reference")
+print(*set(sys.modules) - before)
+"""
     added = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "armrt.formats.tflite" in added.stdout.split()
     assert not {"zipfile", "flatbuffers", "tflite"} & set(added.stdout.split())

@@ -14,20 +14,20 @@ def published(name, backend="reference", **options):
 
 def arrays(name):
     with np.load(corpus_file(f"inputs/{name}.npz")) as archive:
-        return list(archive.values())
+        return dict(archive)
 
 
 @on_each_backend
 def test_keyword_spotting_is_as_accurate_as_on_litert(backend):
-    clips, labels = arrays("kws_mlperf_1000")
+    clips = arrays("kws_mlperf_1000")
     model = published("kws_int8", backend)
-    guesses = np.concatenate([model(batch).argmax(axis=1) for batch in clips.reshape(-1, 20, 49, 10, 1)])
-    assert 100 * np.mean(guesses == labels) == pytest.approx(90.2, abs=0.3)
+    guesses = np.concatenate([model(batch).argmax(axis=1) for batch in clips["x"].reshape(-1, 20, 49, 10, 1)])
+    assert 100 * np.mean(guesses == clips["y"]) == pytest.approx(90.2, abs=0.3)
 
 
 @on_each_backend
 def test_a_reset_after_a_detection_gives_a_fresh_models_scores(backend):
-    frames, model = arrays("wakeword_okay_nabu")[0].reshape(-1, 1, 3, 40), published("wakeword_int8", backend)
+    frames, model = arrays("wakeword_okay_nabu")["x"].reshape(-1, 1, 3, 40), published("wakeword_int8", backend)
     fresh = [model(frame).item() for frame in frames]
     assert max(fresh) > 240
     model.reset()
@@ -53,7 +53,7 @@ def test_a_detectors_metadata_and_labels():
     model = published("ssd_mobilenet_v1_uint8")
     (image,), outputs = model.metadata["inputs"], model.metadata["outputs"]
     assert (image["content"], image["color_space"], image["mean"], image["std"]) == ("image", "rgb", [127.5], [127.5])
-    assert [output["name"] for output in outputs] == ["location", "category", "score", "number of detections"]
+    assert [output["name"] for output in outputs] == ["locations", "classes", "scores", "number of detections"]
     assert (outputs[0]["content"], outputs[0]["box_order"]) == ("bounding_box", [1, 0, 3, 2])
     assert "Apache" in model.metadata["license"]
     assert (len(model.labels), model.labels[0]) == (90, "person")
