@@ -1,0 +1,25 @@
+"""The choice of kernel target. cross/test.py runs this on each emulated core."""
+
+import numpy as np
+import pytest
+
+import armrt
+from armrt._kernels import targets
+from armrt.cpu.machine import TARGET_VARIABLE, chosen_target
+from support.engines import graph_of
+
+NAMES = ["scalar", "avx2", "neon32", "neon", "neon_dot", "neon_i8mm"]
+
+
+def test_the_best_target_is_the_default(monkeypatch):
+    monkeypatch.delenv(TARGET_VARIABLE, raising=False)
+    built = {target for target, *_ in targets.kernels()}
+    assert chosen_target() == [name for name in NAMES if name in built and targets.can_run(name)][-1]
+
+
+@pytest.mark.parametrize("name", [*(name for name in NAMES if not targets.can_run(name)), "sve"])
+def test_forcing_a_target_that_the_cpu_lacks_is_an_error(monkeypatch, name):
+    monkeypatch.setenv(TARGET_VARIABLE, name)
+    graph, _ = graph_of(armrt.ops.relu, np.zeros(4, np.float32))
+    with pytest.raises(armrt.InputError, match=f"{TARGET_VARIABLE} is '{name}', but this CPU can only run scalar"):
+        armrt.compile(graph)
