@@ -28,6 +28,15 @@ FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
 DTYPES = (*FLOATS, INT8, UINT8, INT16, INT32, INT64, BOOL)
 
 
+def _frozen(numbers: Array, shape: Shape) -> tuple[bytes, Array]:
+    """The bytes of `numbers`, or of just one if all are equal, and a read-only view of them in `shape`."""
+    data = numbers.tobytes()
+    first = data[: numbers.itemsize]
+    if data == first * numbers.size:
+        return first, np.ndarray(shape, numbers.dtype, first, strides=(0,) * len(shape))
+    return data, np.frombuffer(data, numbers.dtype)
+
+
 class Quant:
     """An affine quantization: `real = scale * (code - zero_point)`.
 
@@ -38,16 +47,16 @@ class Quant:
     __slots__ = ("_identity", "axis", "scale", "zero_point")
 
     def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
-        scales, zero_points = np.array(scale, np.float32), np.array(zero_point, np.int32)
+        scales, zero_points = np.asarray(scale, np.float32), np.asarray(zero_point, np.int32)
         count = max(scales.size, zero_points.size)
         require({scales.size, zero_points.size} <= {1, count}, "scales and zero points differ in count")
-        require(((scales > 0) & (scales < np.inf)).all(), "a scale is zero, negative or not finite")
+        require(scales.size and 0 < scales.min() <= scales.max() < np.inf, "a scale is zero, negative or not finite")
         require(count == 1 or (axis is not None and axis >= 0), "several scales need an axis of 0 or more")
         shape = () if count == 1 else (count,)
-        self.scale: Array = np.broadcast_to(scales.squeeze(), shape)
-        self.zero_point: Array = np.broadcast_to(zero_points.squeeze(), shape)
+        scale_bytes, self.scale = _frozen(scales, shape)
+        zero_point_bytes, self.zero_point = _frozen(zero_points, shape)
         self.axis = None if count == 1 else axis
-        self._identity = (scales.tobytes(), zero_points.tobytes(), self.axis)
+        self._identity = (scale_bytes, zero_point_bytes, shape, self.axis)
 
     def _along(self, rank: int) -> tuple[Array, Array]:
         """The scale and zero point, shaped to broadcast over a tensor of this rank."""
