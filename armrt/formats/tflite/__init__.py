@@ -9,7 +9,8 @@ from armrt.errors import InputError, ModelError, UnsupportedError
 from armrt.formats.source import Source
 from armrt.formats.tflite import metadata, operators
 from armrt.formats.tflite.file import File, Signature, parse, unique_names
-from armrt.formats.tflite.translate import Scope, Translation
+from armrt.formats.tflite.scope import Scope, Translation
+from armrt.formats.tflite.translate import translate
 from armrt.graph import graph_of
 from armrt.network import CustomOps, Network
 
@@ -26,7 +27,7 @@ def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Networ
     if len(set(subgraph.inputs)) < len(subgraph.inputs) or not subgraph.outputs:
         raise ModelError("the model lists an input twice, or has no outputs")
     inputs = [scope.add_input(index) for index in subgraph.inputs]
-    scope.translate()
+    translate(scope)
     graph = graph_of(inputs, map(scope.value, subgraph.outputs))
     graph.input_names = _names(subgraph.inputs, scope.names, chosen.inputs)
     graph.output_names = _names(subgraph.outputs, scope.names, chosen.outputs)

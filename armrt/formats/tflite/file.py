@@ -111,7 +111,7 @@ def _bytes(whole: Reader, inside: memoryview, offset: int, size: int) -> memoryv
 def _operator_name(code: Record) -> tuple[str, bool]:
     number = max(code["builtin_code"], code["deprecated_builtin_code"])  # old files have only the latter
     name = schema.OPERATOR_NAMES[number] if 0 <= number < len(schema.OPERATOR_NAMES) else f"BUILTIN_{number}"
-    return (code["custom_code"], True) if name == "CUSTOM" else (name, False)
+    return (code["custom_code"] or name, True) if name == "CUSTOM" else (name, False)
 
 
 def _tensor(record: Record, buffers: Sequence[memoryview]) -> Tensor:

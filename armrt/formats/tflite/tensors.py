@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from armrt.constant import SMALL_BYTES, Constant
-from armrt.errors import ModelError, UnsupportedError
+from armrt.errors import InputError, ModelError, UnsupportedError, require
 from armrt.formats.tflite.file import Tensor
 from armrt.formats.tflite.sparse import densify
 from armrt.graph import Value
@@ -68,25 +68,30 @@ def spec_of(tensor: Tensor, name: str, needs_scale: bool) -> Spec:
     if tensor.scales.size and dtype.kind in "iu":
         try:
             quant = _quant(tensor)
-        except ModelError as error:
+        except InputError as error:
             if needs_scale and dtype.itemsize < 4:  # a wider tensor is a bias, whose scale is implied
-                raise ModelError(f"tensor {name!r} {error}") from None
+                raise ModelError(f"tensor {name!r} has a faulty quantization: {error}") from None
     shape = tuple(None if size < 0 else size for size in tensor.shape_signature)
     return Spec(name, shape if tensor.has_rank else None, dtype, quant)
+
+
+@cache
+def _code_range(type_name: str) -> tuple[int, int]:
+    limits = np.iinfo(INT32 if type_name == "INT64" else DTYPES[type_name])
+    return limits.min, limits.max
 
 
 def _quant(tensor: Tensor) -> Quant:
     scales, count = tensor.scales, tensor.scales.size
     zero_points = tensor.zero_points if tensor.zero_points.size else np.zeros(1, INT64)
-    if not 0 < scales.min() <= scales.max() < math.inf:
-        raise ModelError("has a scale that is zero, negative or not finite")
-    limits = np.iinfo(DTYPES[tensor.type] if tensor.type != "INT64" else INT32)
-    if zero_points.size not in (1, count) or not limits.min <= zero_points.min() <= zero_points.max() <= limits.max:
-        raise ModelError(f"has zero points that do not fit its scales or its type, {tensor.type}")
+    lowest, highest = _code_range(tensor.type)
+    listed = zero_points.tolist()
+    require(len(listed) in (1, count), "scales and zero points differ in count")
+    require(lowest <= min(listed) and max(listed) <= highest, f"a zero point is no {tensor.type}")
     # Some converters gave a bias the axis of the weights that it goes with.
     axis = 0 if len(tensor.shape) == 1 else tensor.quantized_dimension
     if count > 1 and (axis < 0 or tensor.shape[axis : axis + 1] != (count,)):
-        raise ModelError(f"has {count} scales, which do not fit axis {axis} of {list(tensor.shape)}")
+        raise InputError(f"{count} scales do not fit axis {axis} of {list(tensor.shape)}")
     return Quant(scales, zero_points, axis)
 
 

@@ -58,6 +58,13 @@ def test_if(flag, backend):
 
 
 @on_each_backend
+@pytest.mark.parametrize("flag", [True, False])
+def test_branches_may_differ_in_shape(flag, backend):
+    main = branch(feed([flag]), [feed(X)], [Tensor("float32", (-1,))])
+    check(main, binary("ADD", 1.0), binary("TILE", [2]), backend=backend)
+
+
+@on_each_backend
 @pytest.mark.parametrize("start", [0, 4, 9])
 def test_while(start, backend):
     counter, x, following, y = Tensor("int32"), vector(), Tensor("int32"), vector()

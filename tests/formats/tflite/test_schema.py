@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 from ai_edge_litert import schema_py_generated as bindings
@@ -73,3 +74,8 @@ def test_enums_have_the_bindings_values(ours, enum):
 
 def test_rows_are_named_after_operators():
     assert {name for name in (*ROWS, *SUBGRAPH_OPTIONS) if name.isupper()} <= set(schema.OPERATOR_NAMES)
+
+
+def test_the_manual_lists_every_row():
+    manual = (Path(__file__).parents[3] / "docs/tflite.md").read_text()
+    assert [name for name in ROWS if not name.islower() and f"`{name}`" not in manual] == []

@@ -11,18 +11,22 @@ from armrt import layers
 from armrt.calls import inline
 from armrt.errors import InputError, UnsupportedError, require
 from armrt.formats.tflite.rows.table import row
-from armrt.graph import Graph, NotYetKnown, Value
+from armrt.graph import Graph, NotYetKnown, Value, constant
 from armrt.tensor import DType, Quant, TensorType
 
-_MOST_UNROLLED_LAYERS = 50_000
+_MOST_UNROLLED_LAYERS = 20_000
 
 Declared = tuple[tuple[int | None, ...] | None, DType, Quant | None]
 
 
 @row("IF")
 def _if(condition: Value, *operands: Value, graphs: Sequence[Graph]) -> Sequence[Value]:
+    """Where the branches differ in shape, the model is compiled for the one that is taken."""
     then, otherwise = graphs
-    return layers.branch(condition, then, otherwise, operands)
+    try:
+        return layers.branch(condition, then, otherwise, operands)
+    except (NotYetKnown, InputError):
+        return layers.branch(constant(condition.array()), then, otherwise, operands)
 
 
 @row("WHILE")

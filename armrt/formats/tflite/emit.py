@@ -1,0 +1,110 @@
+"""Turns each operator that calls no subgraph into deferred calls."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+
+from armrt.calls import defer
+from armrt.errors import ModelError, UnsupportedError
+from armrt.formats.tflite import lists
+from armrt.formats.tflite.file import ABSENT, Operator
+from armrt.formats.tflite.flatbuffer import Record, read_flexible_map
+from armrt.formats.tflite.operators import COMPLEX_READERS, keywords_for, operand_type, parameters_of
+from armrt.formats.tflite.rows.control import custom
+from armrt.formats.tflite.rows.recurrent import state_inputs
+from armrt.formats.tflite.scope import Scope
+from armrt.graph import Value
+from armrt.tensor import Spec
+
+
+def _keywords(scope: Scope, operator: Operator) -> Record:
+    output, wanted = scope.spec(operator.outputs[0]), parameters_of(operator.name).keywords
+    context: Record = {"dtype": output.dtype, "quant": output.quant, "count": len(operator.outputs)}
+    if "intermediates" in wanted:
+        context["intermediates"] = [scope.spec(index).quant for index in operator.intermediates]
+    if "custom_options" in wanted:
+        context["custom_options"] = bytes(operator.custom_options)
+    if "attributes" in wanted:
+        context["attributes"] = read_flexible_map(operator.custom_options)
+    return keywords_for(operator, context)
+
+
+def _operand(scope: Scope, operator: Operator, place: int) -> Value | None:
+    index = operator.inputs[place]
+    if index == ABSENT:
+        return None
+    read_as = operand_type(operator.name, place, scope.spec(index), scope.spec(operator.outputs[0]))
+    return scope.value(index) if read_as is None else scope.stored_as(scope.value(index), read_as)
+
+
+def apply_row(scope: Scope, operator: Operator) -> None:
+    options, specs = _keywords(scope, operator), [scope.spec(index) for index in operator.outputs]
+    if operator.name in COMPLEX_READERS or scope.subgraph.tensors[operator.outputs[0]].type == "COMPLEX64":
+        _complex_row(scope, operator, options, specs)
+    else:
+        _real_row(scope, operator, options, specs)
+
+
+def _real_row(scope: Scope, operator: Operator, options: Record, specs: Sequence[Spec]) -> None:
+    states = [operator.inputs[place] for place in state_inputs(operator.name, len(operator.inputs))]
+    if ABSENT in states:
+        raise ModelError(f"a {operator.name} operator lacks a tensor for its state")
+    arguments = [_operand(scope, operator, place) for place in range(len(operator.inputs))]
+    row = operator.name
+    if row == "CONCATENATION" and (item := lists.replaced_item(arguments, options)):
+        row, arguments, options = "list_set", list(item), {}
+    results = scope.defer(row, arguments, options, [*specs, *map(scope.spec, states)])
+    scope.values.update(zip(operator.outputs, results, strict=False))
+    for index, update in zip(states, results[len(specs) :], strict=False):
+        if index not in scope.values:  # a state may also be fed in, and then nothing lasts
+            scope.variables.write((scope.index, index), update)
+
+
+def _complex_row(scope: Scope, operator: Operator, options: Record, specs: Sequence[Spec]) -> None:
+    name, inputs = operator.name, [index for index in operator.inputs if index != ABSENT]
+    if name in COMPLEX_READERS:
+        if inputs[0] not in scope.complex_parts:
+            raise ModelError(f"the input of a {name} operator is not complex")
+        (scope.values[operator.outputs[0]],) = scope.defer(name, [scope.complex_parts[inputs[0]]], options, specs[:1])
+    elif name == "RFFT2D":
+        real, imaginary = scope.defer(name, list(map(scope.value, inputs)), options, [specs[0]] * 2)
+        scope.complex_parts[operator.outputs[0]] = real, imaginary
+    else:
+        pairs = [scope.complex_parts.get(index) or (scope.value(index),) * 2 for index in inputs]
+        reals, imaginaries = (scope.defer(name, part, options, specs) for part in zip(*pairs, strict=True))
+        scope.complex_parts.update(zip(operator.outputs, zip(reals, imaginaries, strict=True), strict=True))
+
+
+def apply_custom(scope: Scope, operator: Operator) -> None:
+    specs = [scope.spec(index) for index in operator.outputs]
+    if not specs:
+        raise UnsupportedError(f"the custom operator {operator.name} has no outputs, so it would never run")
+    function = partial(custom, scope.translation.custom_ops[operator.name])
+    inputs = [scope.value(index) for index in operator.inputs if index != ABSENT]
+    options = {"name": operator.name, "results": [(x.shape, x.dtype, x.quant) for x in specs]}
+    results = defer(f"tflite.custom:{operator.name}", function, inputs, options, specs, specs[0].name)
+    scope.values.update(zip(operator.outputs, results, strict=True))
+
+
+def _resource(scope: Scope, operator: Operator) -> tuple[Hashable, int]:
+    """The variable that an operator reads or assigns, and the tensor on its other side."""
+    ends = (*operator.inputs, *operator.outputs)
+    if len(ends) != 2 or ends[0] not in scope.handles or ABSENT in ends:
+        raise ModelError(f"a {operator.name} operator needs one variable's handle and one tensor")
+    return scope.declare(scope.handles[ends[0]], ends[1]), ends[1]
+
+
+def var_handle(scope: Scope, operator: Operator) -> None:
+    scope.handles[operator.outputs[0]] = operator.options.get("container"), operator.options.get("shared_name")
+
+
+def read_variable(scope: Scope, operator: Operator) -> None:
+    key, output = _resource(scope, operator)
+    scope.values[output] = scope.stored_as(scope.variables.read(key), scope.spec(output))
+
+
+def assign_variable(scope: Scope, operator: Operator) -> None:
+    key, source = _resource(scope, operator)
+    stored = scope.translation.initial[key].spec(scope.names[source])
+    scope.variables.write(key, scope.stored_as(scope.value(source), stored))
