@@ -15,6 +15,8 @@ limited_api = python.language_version().version_compare('>=3.11') ? {'limited_ap
 modules = {
   'caller': {},
   'control': {},
+  'depthwise': {},
+  'gemm': {},
   'map': {},
   'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')]},
   'targets': {'link_with': micro_libraries},

@@ -16,8 +16,9 @@ import numpy as np
 
 from armrt._kernels import Kernel
 from armrt.backend import Step
-from armrt.core import Fused, Map, convert
+from armrt.core import ConvTranspose, Fused, Map, convert
 from armrt.cpu.machine import Machine
+from armrt.cpu.simplify import simplify
 from armrt.cpu.views import needs_no_kernel
 from armrt.errors import UnsupportedError
 from armrt.graph import Graph, Node, Op, Value, constant
@@ -77,7 +78,7 @@ def lowers(
 ) -> Callable[[Lowering[SomeOp]], Lowering[SomeOp]]:
     """Registers a lowering. They are tried from the highest priority down, until one gives a result.
 
-    The one of priority 0 must take every node, converting types if it has to. No output is empty.
+    The last must take every node, converting types if it has to. No output is empty.
     """
 
     def register(lowering: Lowering[SomeOp]) -> Lowering[SomeOp]:
@@ -91,7 +92,7 @@ def lowers(
 
 
 def has_lowering(op: Op) -> bool:
-    return type(op) in _LOWERINGS
+    return type(op) in _LOWERINGS or isinstance(op, ConvTranspose)
 
 
 def as_float32(x: Value) -> Value:
@@ -157,6 +158,7 @@ def lower(graph: Graph, machine: Machine) -> dict[Op, Step]:
             describe(value, node, is_last=True)
         return results
 
+    simplify(graph)
     fuse_epilogues(graph, lambda fused, inputs: type(_unfused(fused, inputs)[0]) in _TAKES_EPILOGUE)
     rewrite(graph, [Rule(op_type, replace) for op_type in (*_LOWERINGS, Fused)])
     return steps

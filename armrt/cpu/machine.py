@@ -44,6 +44,10 @@ def _kernels_by_target() -> dict[str, dict[str, MicroKernel]]:
     return tables
 
 
+def kernels_of(target: str) -> Mapping[str, MicroKernel]:
+    return _kernels_by_target()[target]
+
+
 def runnable_targets() -> list[str]:
     """The kernel targets that this build has and this CPU can run, the best last."""
     return [target for target in _kernels_by_target() if targets.can_run(target)]
@@ -80,7 +84,7 @@ class Machine:
 
     @property
     def kernels(self) -> Mapping[str, MicroKernel]:
-        return _kernels_by_target()[self.target]
+        return kernels_of(self.target)
 
     def tasks_for(self, cycles: float) -> int:
         """How many tasks a step of roughly this cost is worth. A small one stays on the caller."""

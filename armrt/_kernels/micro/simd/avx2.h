@@ -13,7 +13,8 @@ INLINE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 /* The instructions give their second operand if either is NaN. A mask of all ones is itself a NaN. */
 INLINE vf32 f32_min(vf32 a, vf32 b) { return _mm256_or_ps(_mm256_min_ps(a, b), _mm256_cmp_ps(a, a, _CMP_UNORD_Q)); }
 INLINE vf32 f32_max(vf32 a, vf32 b) { return _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps(a, a, _CMP_UNORD_Q)); }
-INLINE vf32 f32_clamp(vf32 x, vf32 low, vf32 high) { return _mm256_min_ps(high, _mm256_max_ps(low, x)); }
+INLINE vf32 f32_at_least(vf32 x, vf32 bound) { return _mm256_max_ps(bound, x); }
+INLINE vf32 f32_at_most(vf32 x, vf32 bound) { return _mm256_min_ps(bound, x); }
 
 INLINE vf32 f32_sqrt(vf32 x) { return _mm256_sqrt_ps(x); }
 INLINE vf32 f32_floor(vf32 x) { return _mm256_floor_ps(x); }

@@ -9,7 +9,8 @@ typedef float32x4_t vf32;
 INLINE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 INLINE vf32 f32_min(vf32 a, vf32 b) { return vminq_f32(a, b); }
 INLINE vf32 f32_max(vf32 a, vf32 b) { return vmaxq_f32(a, b); }
-INLINE vf32 f32_clamp(vf32 x, vf32 low, vf32 high) { return vminq_f32(vmaxq_f32(x, low), high); }
+INLINE vf32 f32_at_least(vf32 x, vf32 bound) { return vmaxq_f32(x, bound); }
+INLINE vf32 f32_at_most(vf32 x, vf32 bound) { return vminq_f32(x, bound); }
 
 INLINE vf32 f32_load_some(const float *from, size_t count) {
   float32x2_t zero = vdup_n_f32(0), odd = count & 1 ? vld1_lane_f32(from + count - 1, zero, 0) : zero;

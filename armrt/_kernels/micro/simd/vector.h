@@ -7,7 +7,7 @@
  * A target's header defines LANES, REGISTERS and:
  *   f32_fma(a, b, c)             a * b + c
  *   f32_min, f32_max             NaN if either operand is
- *   f32_clamp(x, low, high)      NaN if x is; the bounds must be numbers
+ *   f32_at_least(x, bound), f32_at_most(x, bound)   the same, but quicker: the bound must be a number
  *   f32_sqrt, f32_floor, f32_round (ties to even)
  *   f32_sum, f32_largest         across the lanes
  *   f32_load_some(p, n), f32_store_some(p, v, n)   touch only n < LANES elements; the rest load as 0
@@ -27,6 +27,9 @@
 #define UNROLLED _Pragma("GCC unroll 64")
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #endif
+
+/* Hides a pointer's history, so that the compiler steps it rather than keep every multiple of its stride. */
+#define KEEP_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 
 #if defined(SIMD_NEON)
 #include "neon.h"
@@ -60,6 +63,7 @@ INLINE void f32_store_up_to(float *to, vf32 x, size_t count) {
   count >= LANES ? f32_store(to, x) : f32_store_some(to, x, count);
 }
 
+INLINE vf32 f32_clamp(vf32 x, vf32 low, vf32 high) { return f32_at_most(f32_at_least(x, low), high); }
 INLINE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & (vi32)a) | (~mask & (vi32)b)); }
 INLINE vf32 f32_abs(vf32 x) { return (vf32)((vi32)x & INT32_MAX); }
 INLINE vf32 f32_with_sign_of(vf32 magnitude, vf32 x) { return (vf32)((vi32)magnitude | ((vi32)x & INT32_MIN)); }

@@ -1,0 +1,54 @@
+"""What a float32 convolution or matmul does to its sums before they leave the cache."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from armrt.core.expression import operand, split_clamp
+from armrt.cpu.lowering import Layer
+from armrt.cpu.map_code import MapCode, compile_map
+from armrt.graph import Value, constant
+
+_ABSENT = constant(np.empty(0, np.uint8))
+
+
+class Epilogue(NamedTuple):
+    """The micro-kernel adds `other` if `adds_other`, and clamps. Anything else is `code`, run after it."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    other: Value | None = None
+    """A second input, of the output's own type."""
+    adds_other: bool = False
+    code: MapCode | None = None
+
+    @property
+    def bounds(self) -> Value:
+        return constant([self.low, self.high], np.float32)
+
+    @property
+    def operands(self) -> tuple[Value, Value]:
+        return self.code.code if self.code else _ABSENT, self.other or _ABSENT
+
+    @property
+    def register_bytes(self) -> int:
+        return self.code.register_bytes if self.code else 0
+
+
+def take_epilogue(layer: Layer, can_add: bool) -> Epilogue:
+    """Takes the layer's next map, if it goes from float32 to float32 with at most one more input like that."""
+    if not layer.epilogue:
+        return Epilogue()
+    (op, others), (result,) = layer.epilogue[0], layer.outputs
+    if (op.dtype, op.quant) != result[1:] or [x.type for x in others] not in ([], [result]):
+        return Epilogue()
+    del layer.epilogue[0]
+    inner, low, high = split_clamp(op.expr)
+    if inner is operand(0):
+        return Epilogue(low, high)
+    if can_add and inner in (operand(0) + operand(1), operand(1) + operand(0)):
+        return Epilogue(low, high, others[0], adds_other=True)
+    return Epilogue(other=others[0] if others else None, code=compile_map(op, [result, result], layer.machine))

@@ -1,0 +1,75 @@
+"""Lowers float32 depthwise convolution."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from armrt._kernels import depthwise as kernels
+from armrt.core import Concat, Conv, Gather, Reshape, Transpose
+from armrt.cpu.epilogue import take_epilogue
+from armrt.cpu.lowering import Launch, Layer, lowers
+from armrt.cpu.machine import Machine, MicroKernel, divide_up
+from armrt.cpu.operators.convolution import float_operands
+from armrt.graph import Value, constant
+from armrt.tensor import Shape
+
+
+def is_depthwise(op: Conv, weights: Value) -> bool:
+    return op.groups == weights.shape[0] > 1 and weights.shape[-1] == 1
+
+
+def depthwise_shape(op: Conv, x: Shape, window: Shape) -> dict[str, object]:
+    """The struct of that name in micro/depthwise.h."""
+    fields = ("size", "positions", "window", "stride", "dilation", "before")
+    before = [pad[0] for pad in op.pads]
+    axes = zip(x[1:3], op.positions(x[1:3], window), window, op.strides, op.dilations, before, strict=True)
+    down, across = (dict(zip(fields, axis, strict=True)) for axis in axes)
+    return {"down": down, "across": across, "channels": x[3]}
+
+
+def _kernel(op: Conv, window: Shape, width: int, channels: int, machine: Machine) -> MicroKernel:
+    """The variant that suits the window, with the tile that wastes least on this width."""
+    stride, dilation = op.strides[1], op.dilations[1]
+    families = [f"{window[1]}s{stride}"] * (stride == 1 or dilation == 1) + ["any", "narrow"]
+    for family in families:
+        variants = [machine.kernels.get(f"depthwise_f32_{family}_{pixels}") for pixels in (8, 7, 4, 1)]
+        if fitting := [x for x in variants if x and (x.columns <= channels or family == "narrow")]:
+            break
+    run = width if family in ("any", "narrow") else divide_up(width, dilation)
+    return min(fitting, key=lambda kernel: divide_up(run, kernel.rows) * (kernel.rows + 2))
+
+
+def _packed(weights: Value, bias: Value, block: int) -> Value:
+    """[blocks, the bias and then each tap, channels of a block]"""
+    channels, taps = weights.shape[0], math.prod(weights.shape[1:])
+    rows = Concat(1)(Reshape((channels, 1))(bias), Reshape((channels, taps))(weights))
+    starts = np.minimum(np.arange(0, channels, block), max(channels - block, 0))
+    picks = np.minimum(starts[:, None] + np.arange(block), channels - 1)
+    blocks = (
+        Gather(0)(rows, constant(picks[..., None])) if channels % block else Reshape((*picks.shape, 1 + taps))(rows)
+    )
+    return Transpose((0, 2, 1))(blocks)
+
+
+@lowers(Conv)
+def depthwise(op: Conv, layer: Layer) -> Value | None:
+    if not is_depthwise(op, layer.inputs[1]):
+        return None
+    (x, weights, bias), (output,) = float_operands(layer), layer.outputs
+    (images, height, width, channels), window = output.shape, weights.shape[1:3]
+    kernel, epilogue = _kernel(op, window, width, channels, layer.machine), take_epilogue(layer, can_add=False)
+    rows_per_task, tasks = layer.machine.split(images * height, output.size * math.prod(window) / 6)
+    arguments = {
+        "convolve": kernel.address,
+        "shape": depthwise_shape(op, x.shape, window),
+        "rows": images * height,
+        "rows_per_task": rows_per_task,
+        "image_bytes": x.type.nbytes // images,
+        "row_bytes": output.nbytes // (images * height),
+        "has_epilogue": epilogue.code is not None,
+        "has_other": epilogue.other is not None,
+    }
+    launch = Launch(kernels.depthwise(arguments), str(kernel), [output], tasks, epilogue.register_bytes)
+    return launch(x, _packed(weights, bias, kernel.columns), epilogue.bounds, *epilogue.operands)

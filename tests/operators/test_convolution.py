@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from armrt import InputError
+from armrt.core import Conv, ConvTranspose, MatMul, elementwise
+from armrt.core.expression import call, clamp
+from armrt.cpu.machine import kernels_of, runnable_targets
+from armrt.tensor import TensorType
+from support.engines import Engine, Tensor
+
+EPILOGUES = {
+    "none": lambda y, other: y,
+    "relu6": lambda y, other: elementwise(lambda a: clamp(a, 0.0, 6.0), y),
+    "residual": lambda y, other: elementwise(lambda a, b: clamp(b + a, 0.0, np.inf), y, other),
+    "silu": lambda y, other: elementwise(lambda a: a * call("sigmoid", a), y),
+    "general": lambda y, other: elementwise(lambda a, b: call("tanh", a) * b - a, y, other),
+}
+epilogues = st.sampled_from(sorted(EPILOGUES))
+
+
+def check(engine, op, x_shape, weights_shape, epilogue="none", constant=True, has_bias=True):
+    rng = np.random.default_rng(0)
+    bias_shape = weights_shape[-1:] if isinstance(op, MatMul) else weights_shape[:1]
+    shapes = [x_shape, weights_shape, *[bias_shape] * has_bias]
+    try:
+        (output,) = op.infer([TensorType(tuple(shape)) for shape in shapes])
+    except InputError:
+        assume(False)
+    other, x, *weights = (rng.normal(size=shape).astype(np.float32) for shape in (output.shape, *shapes))
+    weights = [Tensor(array, is_constant=constant) for array in weights]
+    engine.check(lambda other, *values: EPILOGUES[epilogue](op(*values), other), other, x, *weights, tolerance=1e-4)
+
+
+@st.composite
+def geometries(draw, rank, least_pad=0):
+    """The strides, dilations and pads, then the space and the window."""
+
+    def each(strategy):
+        return tuple(draw(strategy) for _ in range(rank))
+
+    pad = st.integers(least_pad, 3)
+    geometry = each(st.integers(1, 3)), each(st.sampled_from([1, 1, 2])), each(st.tuples(pad, pad))
+    return geometry, each(st.integers(1, {1: 30, 2: 11, 3: 4}[rank])), each(st.integers(1, 4 if rank < 3 else 2))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("kind", [Conv, ConvTranspose])
+@given(data=st.data(), groups=st.integers(1, 3), epilogue=epilogues, constant=st.booleans(), has_bias=st.booleans())
+def test_any_geometry(engine, kind, rank, data, groups, epilogue, constant, has_bias):
+    geometry, space, window = data.draw(geometries(rank, -2 if kind is ConvTranspose else 0))
+    images, inputs, outputs = (data.draw(st.integers(1, most)) for most in (2, 9, 19))
+    shapes = (images, *space, groups * inputs), (groups * outputs, *window, inputs)
+    check(engine, kind(*geometry, groups), *shapes, epilogue, constant, has_bias)
+
+
+@given(pixels=st.integers(1, 40), inputs=st.integers(1, 40), outputs=st.integers(1, 50), epilogue=epilogues)
+def test_pointwise_with_every_tail(engine, pixels, inputs, outputs, epilogue):
+    check(engine, Conv((1, 1), (1, 1), ((0, 0), (0, 0))), (1, pixels, 1, inputs), (outputs, 1, 1, inputs), epilogue)
+
+
+@pytest.mark.parametrize("epilogue", ["residual", "general"])
+def test_weights_and_bands_that_overflow_the_caches(cpu_engine, epilogue, monkeypatch):
+    monkeypatch.setattr("armrt.cpu.topology.cache_bytes", lambda: (1 << 10, 4 << 10))
+    check(cpu_engine, Conv((1, 2), (1, 1), ((1, 1), (1, 1))), (2, 13, 9, 10), (37, 3, 3, 10), epilogue)
+
+
+@given(
+    batches=st.sampled_from([((), ()), ((3,), ()), ((), (2,)), ((2, 3), (2, 3)), ((2, 1), (3,)), ((1,), (1, 1))]),
+    sizes=st.tuples(st.integers(1, 19), st.integers(0, 21), st.integers(1, 35)),
+    epilogue=epilogues,
+    constant=st.booleans(),
+    has_bias=st.booleans(),
+)
+def test_matmul(engine, batches, sizes, epilogue, constant, has_bias):
+    rows, depth, columns = sizes
+    check(engine, MatMul(), (*batches[0], rows, depth), (*batches[1], depth, columns), epilogue, constant, has_bias)
+
+
+@given(geometry=geometries(2), channels=st.integers(2, 20), multiplier=st.integers(1, 2), epilogue=epilogues)
+def test_depthwise(engine, geometry, channels, multiplier, epilogue):
+    steps, space, window = geometry
+    check(engine, Conv(*steps, channels), (2, *space, channels), (channels * multiplier, *window, 1), epilogue)
+
+
+@pytest.mark.parametrize(
+    ("target", "kernel"),
+    [(target, x) for target in runnable_targets() for x in kernels_of(target).values() if "depthwise_f32" in x.name],
+    ids=lambda x: getattr(x, "name", x),
+)
+@given(data=st.data())
+def test_each_depthwise_kernel(target, kernel, data):
+    family = kernel.name.split("_")[2]
+    (strides, dilations, pads), space, window = data.draw(geometries(2))
+    if family[0].isdigit():
+        window, strides = (window[0], int(family[0])), (strides[0], int(family[2]))
+        dilations = (dilations[0], dilations[1] if strides[1] == 1 else 1)
+    channels = max(2, data.draw(st.integers(0, 9)) + kernel.columns * (family != "narrow"))
+    shapes = (1, space[0], data.draw(st.integers(1, 40)), channels), (channels, *window, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("armrt.cpu.operators.depthwise._kernel", lambda *_: kernel)
+        check(Engine("cpu", target), Conv(strides, dilations, pads, channels), *shapes, "relu6")
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("size", "strides", "pads", "wanted"),
+    [(7, (3, 4), ((1, 1), (0, 0)), [[6, 6], [9, 9], [6, 6]]), (4, (2, 2), ((0, 1), (0, 1)), [[9, 6], [6, 4]])],
+)
+def test_uneven_padding(engine, size, strides, pads, wanted):
+    (got,) = engine.run(Conv(strides, (1, 1), pads), ones(1, size, size, 1), ones(1, 3, 3, 1))
+    assert got[0, :, :, 0].tolist() == wanted
+
+
+def test_depth_multiplier_keeps_each_channels_filters_together(engine):
+    x, weights = ones(1, 3, 3, 2) * np.float32([1, 10]), ones(4, 3, 3, 1) * np.float32([1, 2, 3, 4]).reshape(4, 1, 1, 1)
+    (got,) = engine.run(Conv((1, 1), (1, 1), ((0, 0), (0, 0)), 2), x, Tensor(weights, is_constant=True))
+    assert got.ravel().tolist() == [9, 18, 270, 360]
+
+
+@pytest.mark.parametrize("channels", range(1, 10))
+def test_few_channels(engine, channels):
+    weights = Tensor(ones(1, 3, 3, channels), is_constant=True)
+    (got,) = engine.run(Conv((1, 1), (1, 1), ((0, 0), (0, 0))), ones(1, 3, 3, channels), weights)
+    assert got.item() == 9 * channels
+
+
+@pytest.mark.parametrize("groups", [1, 8])
+def test_nan_passes_through_a_clamp(engine, groups):
+    x = ones(1, 4, 4, 8)
+    x[0, 0, 0] = np.nan
+    op, weights = Conv((1, 1), (1, 1), ((0, 0), (0, 0)), groups), Tensor(ones(8, 3, 3, 8 // groups), is_constant=True)
+    (got,) = engine.run(lambda x, w: EPILOGUES["relu6"](op(x, w), None), x, weights)
+    np.testing.assert_array_equal(got[0, :, :, 0], [[np.nan, 6], [6, 6]])
