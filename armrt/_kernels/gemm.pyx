@@ -42,7 +42,7 @@ cdef struct Arguments:  # strides are in bytes
     Stage stage
 
 
-cdef inline void finish(const Arguments *shape, char *const *operands, const gemm_job *job, char *scratch) noexcept nogil:
+cdef void finish(const Arguments *shape, char *const *operands, const gemm_job *job, char *scratch) noexcept nogil:
     """Runs the epilogue over a block while it is still in cache."""
     cdef bint is_dense = job.columns * sizeof(float) == job.output_stride
     cdef char *result

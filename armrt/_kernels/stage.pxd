@@ -20,14 +20,16 @@ cdef inline void stage_band(
     const Stage *stage, char *to, const char *image, Py_ssize_t first_row, Py_ssize_t rows, const char *parameters
 ) noexcept nogil:
     cdef Py_ssize_t y, top = first_row * stage.stride - stage.top, pitch = stage.left + stage.middle + stage.right
+    cdef const char *row
     for y in range(top, top + (rows - 1) * stage.stride + stage.span):
         if not 0 <= y < stage.height:
             memset(to, stage.fill, pitch)
         else:
+            row = image + y * stage.source_pitch
             if stage.convert:
-                (<stage_function>stage.convert)(to + stage.left, image + y * stage.source_pitch, stage.width, parameters)
+                (<stage_function>stage.convert)(to + stage.left, row, stage.width, parameters)
             else:
-                memcpy(to + stage.left, image + y * stage.source_pitch, stage.middle)
+                memcpy(to + stage.left, row, stage.middle)
             if stage.left:
                 memset(to, stage.fill, stage.left)
             if stage.right:
