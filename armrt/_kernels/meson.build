@@ -8,6 +8,8 @@ directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_p
 cython_args = ['-3', '-X' + ','.join(directives)]
 # Every task has the same parameters, whether or not it needs them.
 c_args = ['-Wno-unused-parameter', '-ffp-contract=off', '-DCYTHON_CLINE_IN_TRACEBACK=0']
+# Cython's conversion of a dict returns the struct unset when it raises.
+c_args += c.get_supported_arguments('-Wno-maybe-uninitialized')
 
 # The buffer protocol joined the limited API in 3.11, and so one wheel serves every Python from then on.
 limited_api = python.language_version().version_compare('>=3.11') ? {'limited_api': '3.11'} : {}
