@@ -11,7 +11,11 @@ from armrt.network import CustomOps, Network
 
 def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:
     """Reads a model of any format. Its large constants are views of `source.data`."""
-    if bytes(source.data[4:8]) != b"TFL3":
-        raise ModelError("this is not a TFLite model")
-    network: Network = import_module("armrt.formats.tflite").read(source, signature, custom_ops)
+    if source.data[4:8] == b"TFL3":
+        name = "tflite"
+    elif source.data[:1] == b"\x08":  # ONNX has no signature, but starts with the tag of its version
+        name = "onnx"
+    else:
+        raise ModelError("this is not a TFLite or ONNX model")
+    network: Network = import_module(f"armrt.formats.{name}").read(source, signature, custom_ops)
     return network

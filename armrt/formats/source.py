@@ -17,6 +17,7 @@ class Source:
     def __init__(self, source: PathOrBytes) -> None:
         self.path: Path | None = None
         self._mapping: mmap.mmap | None = None
+        self._companions: dict[Path, Source] = {}
         if isinstance(source, bytes | bytearray | memoryview):
             self.data = memoryview(bytes(source))
         elif isinstance(source, str | os.PathLike):
@@ -26,10 +27,18 @@ class Source:
         else:
             raise InputError(f"a model is given as a path or as bytes, not as {type(source).__name__}")
 
+    def companion(self, path: Path) -> Source:
+        """Another file of the same model, such as one of weights. Its pages are dropped with these."""
+        if path not in self._companions:
+            self._companions[path] = Source(path)
+        return self._companions[path]
+
     def drop_pages(self) -> None:
         """Gives back the memory of what has been read. It is read from the file again if needed."""
         if self._mapping is not None:
             self._mapping.madvise(mmap.MADV_DONTNEED)
+        for companion in self._companions.values():
+            companion.drop_pages()
 
 
 def _map(path: Path) -> mmap.mmap:

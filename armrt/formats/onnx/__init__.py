@@ -1,0 +1,5 @@
+"""ONNX models. Importing this package, or its `rows`, does not import protobuf."""
+
+from armrt.formats.onnx.reader import read
+
+__all__ = ["read"]

@@ -1,0 +1,282 @@
+"""Walks a parsed model, and records each node as a call of its row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from armrt.calls import Call, defer
+from armrt.errors import InputError, ModelError, UnsupportedError, require
+from armrt.formats.onnx.attributes import parameter_name, plain_value, value_as
+from armrt.formats.onnx.ordering import in_order
+from armrt.formats.onnx.parsing import parse
+from armrt.formats.onnx.rows import ROWS
+from armrt.formats.onnx.rows.custom import call_custom
+from armrt.formats.onnx.rows.table import Opset, OutputCount, Row, Subgraph
+from armrt.formats.onnx.schema import Message, text
+from armrt.formats.onnx.tensors import Tensors, declared_spec
+from armrt.formats.source import Source
+from armrt.graph import Graph, Node, Value, graph_of
+from armrt.network import CustomOps, Network
+from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, FLOATS, Spec
+
+_MOST_NODES = 200_000  # with functions expanded
+_DEEPEST_NESTING = 32  # of functions and subgraphs
+_OWN_DOMAINS = ("", "ai.onnx")
+
+
+def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:
+    require(signature is None, "an ONNX model has no signatures; leave signature= out")
+    model = parse(source.data)
+    try:
+        return _Reader(model, Tensors(source), custom_ops).network()
+    except InputError as error:
+        raise ModelError(f"this ONNX model is not valid: {error}") from None
+
+
+@dataclass
+class _Scope:
+    """The names in a graph, a subgraph or the body of a function."""
+
+    opset: int
+    depth: int = 0
+    prefix: str = ""
+    """Goes before the names of layers, to tell the calls of a function apart."""
+    attributes: Mapping[str, Message] = field(default_factory=dict)
+    """Those that the enclosing function was called with."""
+    outer: _Scope | None = None
+    values: dict[str, Value | None] = field(default_factory=dict)
+    captured: dict[Value, Value] = field(default_factory=dict)
+    """The outer values that a subgraph uses, and the input that stands for each."""
+
+    def find(self, name: str) -> Value | None:
+        """The value of a name, or None for an optional input that is left out."""
+        if not name or name in self.values:
+            return self.values.get(name) if name else None
+        if self.outer is None:
+            raise InputError(f"nothing computes {name!r}")
+        value = self.outer.find(name)
+        if value is None or value.constant:
+            return value
+        return self.captured.setdefault(value, _unknown(name))
+
+    def require(self, name: str) -> Value:
+        value = self.find(name)
+        if value is None:
+            raise InputError(f"nothing computes the output {name!r}")
+        return value
+
+
+class _Reader:
+    def __init__(self, model: Message, tensors: Tensors, custom_ops: CustomOps) -> None:
+        self._model = model
+        self._tensors = tensors
+        self._custom_ops = custom_ops
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._unsupported: set[str] = set()
+        self._node_count = 0
+
+    def network(self) -> Network:
+        proto, graph = self._model.graph, Graph()
+        require(proto.output and self._model.opset_import, "it has no outputs or no opset, so it may be cut short")
+        scope = _Scope(_opset(self._model, 0))
+        self._add_constants(proto, scope)
+        for info in proto.input:
+            if info.name not in scope.values:  # before IR version 4, every initializer is listed too
+                self._add_input(graph, self._spec(info), scope)
+        self._add_nodes(proto.node, scope)
+        for spec in map(self._spec, proto.output):
+            graph.outputs.append(_as_output(scope.require(spec.name), spec))
+            graph.output_names.append(spec.name)
+        if self._unsupported:
+            raise UnsupportedError(
+                f"this ONNX model needs what armrt does not offer: {'; '.join(sorted(self._unsupported))}. "
+                "Export it without these, or pass a Python function for an operator in custom_ops="
+            )
+        return Network(graph, _Named(graph, scope), metadata=_metadata(self._model))
+
+    @contextmanager
+    def _noting_unsupported(self) -> Iterator[None]:
+        """Lets reading go on, so that one error can list all that is missing."""
+        try:
+            yield
+        except UnsupportedError as error:
+            self._unsupported.add(str(error))
+
+    def _spec(self, info: Message) -> Spec:
+        with self._noting_unsupported():
+            return declared_spec(info)
+        return Spec(info.name, None, FLOAT32)
+
+    def _add_input(self, graph: Graph, spec: Spec, scope: _Scope) -> None:
+        require(spec.dtype is not None, f"input {spec.name!r} has no type")
+        value = Value(spec)
+        graph.inputs.append(value)
+        graph.input_names.append(spec.name)
+        if spec.dtype in (FLOAT16, BFLOAT16):
+            (value,) = _record(ROWS["onnx.Cast"], [value], {"to": FLOAT32}, [spec.name], spec.name)
+        scope.values[spec.name] = value
+
+    def _add_constants(self, graph: Message, scope: _Scope) -> None:
+        dense = [(tensor.name, self._tensors.dense, tensor) for tensor in graph.initializer]
+        sparse = [(tensor.values.name, self._tensors.sparse, tensor) for tensor in graph.sparse_initializer]
+        for name, decode, tensor in dense + sparse:
+            scope.values[name] = _unknown(name)
+            with self._noting_unsupported():
+                scope.values[name] = decode(tensor)
+
+    def _add_nodes(self, nodes: Sequence[Message], scope: _Scope) -> None:
+        self._node_count += len(nodes)
+        if self._node_count > _MOST_NODES or scope.depth > _DEEPEST_NESTING:
+            raise ModelError(f"the model has over {_MOST_NODES} nodes, or nests over {_DEEPEST_NESTING} deep")
+        for node in in_order(nodes):
+            names = _without_trailing(list(node.output), "")
+            results = self._results(node, names, scope)
+            scope.values.update(zip(names, map(_unknown, names) if results is None else results, strict=False))
+
+    def _results(self, node: Message, names: list[str], scope: _Scope) -> Sequence[Value | None] | None:
+        """The values that a node gives, or None if it is unsupported."""
+        operator = node.op_type if node.domain in _OWN_DOMAINS else f"{node.domain}.{node.op_type}"
+        label = scope.prefix + (node.name or next(iter(names), operator))
+        inputs = _without_trailing([scope.find(name) for name in node.input], None)
+        attributes = _resolved(node.attribute, scope)
+        if custom := self._custom_ops.get(operator) or self._custom_ops.get(node.op_type):
+            given = {name: plain_value(attribute, self._tensors) for name, attribute in attributes.items()}
+            arguments = [operator, given, *filter(None, inputs)]
+            return defer("custom", partial(call_custom, custom), arguments, {}, _undeclared(names), label)
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            defaults = {attribute.name: attribute for attribute in function.attribute_proto}
+            body = _Scope(_opset(function, scope.opset), scope.depth + 1, f"{label}/", defaults | attributes)
+            return self._expanded(function, inputs, body)
+        row = ROWS.get(f"onnx.{operator}")
+        if row is None or scope.opset < row.since:
+            where = "" if node.domain in _OWN_DOMAINS else f" of domain {node.domain}"
+            self._unsupported.add(f"operator {node.op_type}{f' in opset {scope.opset}' if row else where}")
+            return None
+        options = self._options(row, attributes, scope)
+        if options is None:
+            return None
+        context = {Opset: scope.opset, OutputCount: len(names)}
+        options |= {name: context[kind] for name, kind in row.kinds.items() if kind in context}
+        if misfit := row.misfit(inputs, options):
+            raise InputError(f"{operator} node {label!r} cannot run: {misfit}")
+        if operator == "Constant":
+            return [row(**options)]
+        if operator == "Cast" and options["to"] in FLOATS and inputs and inputs[0]:
+            inputs = [_as_float(inputs[0])]
+        return _record(row, inputs, options, names, label)
+
+    def _options(self, row: Row, attributes: Mapping[str, Message], scope: _Scope) -> dict[str, Any] | None:
+        options: dict[str, Any] = {}
+        refused = False
+        for name, attribute in attributes.items():
+            parameter = parameter_name(name)
+            kind, what = row.kinds.get(parameter), f"attribute {name} of {row.layer.removeprefix('onnx.')}"
+            try:
+                value = value_as(kind, attribute, self._tensors, what)
+            except UnsupportedError as error:
+                self._unsupported.add(str(error))
+                refused = True
+            else:
+                if value is not None:
+                    options[parameter] = self._subgraph(value, scope) if kind == Subgraph else value
+        return None if refused else options
+
+    def _expanded(self, function: Message, inputs: Sequence[Value | None], body: _Scope) -> list[Value | None]:
+        require(len(inputs) <= len(function.input), f"function {function.name} is given too many inputs")
+        body.values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        self._add_nodes(function.node, body)
+        return [body.values.get(name) for name in function.output]
+
+    def _subgraph(self, proto: Message, outer: _Scope) -> Subgraph:
+        scope = _Scope(outer.opset, outer.depth + 1, outer.prefix, outer.attributes, outer)
+        self._add_constants(proto, scope)
+        formal = {info.name: _unknown(info.name) for info in proto.input if info.name not in scope.values}
+        scope.values.update(formal)
+        self._add_nodes(proto.node, scope)
+        outputs = [scope.require(info.name) for info in proto.output]
+        return graph_of([*formal.values(), *scope.captured.values()], outputs), list(scope.captured)
+
+
+class _Named(Mapping[str, Value]):
+    """A graph's tensors as the file has them: what it calls float comes out as float, not as codes."""
+
+    def __init__(self, graph: Graph, scope: _Scope) -> None:
+        self._values = {name: value for name, value in scope.values.items() if name and value is not None}
+        self._ends = dict(zip(graph.input_names + graph.output_names, graph.inputs + graph.outputs, strict=True))
+
+    def __getitem__(self, name: str) -> Value:
+        return self._ends.get(name) or _as_output(self._values[name], Spec(name, None, None))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def _unknown(name: str) -> Value:
+    return Value(Spec(name, None, None))
+
+
+def _undeclared(names: list[str]) -> list[Spec]:
+    return [Spec(name, None, None) for name in names]
+
+
+def _record(
+    row: Row, inputs: Sequence[Any], options: Mapping[str, Any], names: list[str], label: str
+) -> Sequence[Value]:
+    return defer(row.layer, row.function, inputs, options, _undeclared(names), label)
+
+
+def _as_float(value: Value) -> Value:
+    """`value` as float32, if its row can give that for less than the integers cost."""
+    node = value.node
+    if node is None or not isinstance(node.op, Call) or node.op.layer not in ("onnx.MatMulInteger", "onnx.ConvInteger"):
+        return value
+    call = replace(node.op, options={**node.op.options, "as_float": True})
+    return Node(call, node.inputs, [value.spec("")], node.layers).outputs[0]
+
+
+def _as_output(value: Value, spec: Spec) -> Value:
+    row = ROWS["onnx.armrt.Output"]
+    return defer(row.layer, row.function, [value], {}, [spec], spec.name)[0]
+
+
+def _opset(owner: Message, default: int) -> int:
+    return max((entry.version for entry in owner.opset_import if entry.domain in _OWN_DOMAINS), default=default)
+
+
+def _without_trailing(items: list[Any], absent: object) -> list[Any]:
+    while items and items[-1] == absent:
+        items.pop()
+    return items
+
+
+def _resolved(attributes: Sequence[Message], scope: _Scope) -> dict[str, Message]:
+    """The attributes by name. One that refers to a function's own is replaced by that, or dropped."""
+    found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in attributes}
+    return {name: attribute for name, attribute in found.items() if attribute is not None}
+
+
+def _metadata(model: Message) -> dict[str, Any]:
+    graph = model.graph
+    constants = {tensor.name for tensor in graph.initializer}
+    return {
+        "producer_name": text(model.producer_name),
+        "producer_version": text(model.producer_version),
+        "domain": text(model.domain),
+        "version": model.model_version,
+        "description": text(model.doc_string),
+        "graph_name": text(graph.name),
+        "graph_description": text(graph.doc_string),
+        "opset": _opset(model, 0),
+        "custom": {text(entry.key): text(entry.value) for entry in model.metadata_props},
+        "dimension_names": {
+            info.name: [dim.dim_param or None for dim in info.type.tensor_type.shape.dim]
+            for info in (*(info for info in graph.input if info.name not in constants), *graph.output)
+        },
+    }

@@ -1,0 +1,95 @@
+"""Rows that make tensors, or change their element type."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armrt import layers
+from armrt.core import Reinterpret, convert
+from armrt.errors import UnsupportedError, require
+from armrt.formats.onnx.rows.operands import integers, number, own_dtype, positions, unquantized
+from armrt.formats.onnx.rows.table import row
+from armrt.graph import Value, constant
+from armrt.tensor import BOOL, FLOAT32, FLOATS, INT64, DType
+
+
+def _widened(dtype: DType) -> DType:
+    return FLOAT32 if dtype in FLOATS else dtype
+
+
+@row("Identity")
+def identity(x: Value) -> Value:
+    return x
+
+
+@row("armrt.Output")
+def output(x: Value) -> Value:
+    """Stands before each output, whose declared type its result then takes."""
+    return unquantized(x)
+
+
+@row("Dropout")
+def dropout(x: Value, ratio: Value | None = None, training_mode: Value | None = None, *, seed: int = 0) -> list[Value]:
+    if training_mode is not None and number(training_mode) and (ratio is None or number(ratio)):
+        raise UnsupportedError("Dropout in training mode is random; export the model in evaluation mode")
+    return [x, layers.fill(x.shape, True, BOOL)]
+
+
+@row("Cast")
+def cast(x: Value, *, to: DType, saturate: bool = True, round_mode: str = "up") -> Value:
+    """`saturate` and `round_mode` bear only on 8-bit floats."""
+    return convert(convert(x, to), _widened(to))
+
+
+@row("CastLike")
+def cast_like(x: Value, like: Value, *, saturate: bool = True, round_mode: str = "up") -> Value:
+    return convert(x, own_dtype(like))
+
+
+@row("BitCast")
+def bit_cast(x: Value, *, to: DType) -> Value:
+    if to == BOOL or own_dtype(x).itemsize != to.itemsize:
+        raise UnsupportedError("BitCast from a 16-bit or 64-bit float, or to bool, is not offered")
+    return convert(Reinterpret(to)(unquantized(x)), _widened(to))
+
+
+@row("Constant")
+def constant_value(
+    *,
+    value: Value | None = None,
+    sparse_value: Value | None = None,
+    value_float: Value | None = None,
+    value_floats: Value | None = None,
+    value_int: Value | None = None,
+    value_ints: Value | None = None,
+) -> Value:
+    given = [x for x in (value, sparse_value, value_float, value_floats, value_int, value_ints) if x is not None]
+    require(len(given) == 1, "a Constant node needs exactly one value")
+    return given[0]
+
+
+@row("ConstantOfShape")
+def constant_of_shape(shape: Value, *, value: Value | None = None) -> Value:
+    return layers.fill(integers(shape), value or 0.0)
+
+
+@row("Shape")
+def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    return constant(x.shape[start:end], INT64)
+
+
+@row("Size")
+def size_of(x: Value) -> Value:
+    return constant(np.int64(x.type.size))
+
+
+@row("Range")
+def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    return layers.arange(number(start), number(limit), number(delta), own_dtype(start))
+
+
+@row("EyeLike")
+def eye_like(x: Value, *, dtype: DType | None = None, k: int = 0) -> Value:
+    require(x.rank == 2, f"{x.type} is not a matrix")
+    diagonal = layers.equal(layers.add(positions(x.shape[0], 0, 2), k), positions(x.shape[1], 1, 2))
+    return convert(diagonal, own_dtype(x) if dtype is None else _widened(dtype))

@@ -1,0 +1,151 @@
+"""Dynamic quantization: codes whose scale and zero point are found anew in each run.
+
+A program cannot be built for each zero point, so an integer kernel multiplies the codes as if theirs
+were the middle one. The difference, times the sums of the weights, is added afterwards.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from armrt import layers
+from armrt.core import convert, elementwise
+from armrt.core.expression import Expr, call
+from armrt.errors import require
+from armrt.formats.onnx.rows import window
+from armrt.formats.onnx.rows.operands import along
+from armrt.formats.onnx.rows.quantized import dequantize, labelled, quantize
+from armrt.formats.onnx.rows.table import AsFloat, Unpack, row
+from armrt.graph import Op, Value, constant
+from armrt.tensor import FLOAT32, INT8, INT32, UINT8, Array, Quant, TensorType
+
+_ONE = constant(1, FLOAT32)
+_EXACT_FLOAT_BITS = 24
+
+
+@row("DynamicQuantizeLinear")
+def dynamic_quantize(x: Value) -> list[Value]:
+    def step(low: Expr, high: Expr) -> Expr:
+        width = call("max", high, 0) - call("min", low, 0)
+        return call("select", call("equal", width, 0), 1, width / 255)
+
+    lowest = layers.reduce(x, "min")
+    scale = elementwise(step, lowest, layers.reduce(x, "max"))
+    zero = elementwise(lambda low, size: -call("min", low, 0) / size, lowest, scale, dtype=UINT8, quant=Quant(1))
+    zero_point = layers.codes_of(zero)
+    return [quantize(x, scale, zero_point), scale, zero_point]
+
+
+@dataclass(frozen=True)
+class _CodeSums(Op):
+    """Sums the codes of constant weights, without the float copies that `Reduce` would make. It only folds."""
+
+    axis: int
+    on_codes = True
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        return [TensorType(tuple(1 if axis == self.axis else size for axis, size in enumerate(inputs[0].shape)), INT32)]
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [inputs[0].sum(self.axis, np.int32, keepdims=True)]
+
+
+def _centred(codes: Value, zero_point: Value | None, axis: int) -> tuple[Value, Value | None]:
+    """The codes under a zero point that is constant, and what each then lacks, if anything."""
+    require(codes.dtype in (INT8, UINT8) and not codes.quant, f"{codes.type} holds no 8-bit codes")
+    is_fixed = zero_point is None or (zero_point.constant and zero_point.rank <= 1)
+    if is_fixed and (centred := dequantize(codes, _ONE, zero_point, axis=axis)).quant:
+        return centred, None
+    assert zero_point is not None
+    middle = Quant(1, 128 if codes.dtype == UINT8 else 0)
+    lack = layers.neg(labelled(zero_point, middle))
+    return labelled(codes, middle), along(lack, axis, codes.rank) if lack.rank == 1 and lack.type.size > 1 else lack
+
+
+def _sums(x: Value, axis: int) -> Value:
+    """The sums of centred codes along an axis, which stays."""
+    axis = layers.axis_of(axis, x.rank)
+    if x.constant is None or x.quant is None or x.quant.axis == axis:
+        return layers.reduce(x, "sum", axis, keepdims=True)
+    zero_points = along(constant(x.quant.zero_point), x.quant.axis or 0, x.rank)
+    sums = _CodeSums(axis)(layers.codes_of(x))
+    return elementwise(lambda total, zero: total - zero * x.shape[axis], sums, zero_points, dtype=FLOAT32)
+
+
+def _exact(multiply: Callable[[Value], Value], x: Value, lack: Value | None, depth: int) -> Value:
+    """`multiply(x + lack)` as exact int32.
+
+    A kernel hands over its sums as float32, so `x` goes in a few bits at a time, which keeps them whole.
+    """
+    bits = min(max(_EXACT_FLOAT_BITS - (255 * depth).bit_length(), 1), 7)
+    rest, parts = convert(x if lack is None else layers.add(x, lack), INT32), []
+    for shift in range(0, 8, bits):
+        digit = layers.mod(rest, 2**bits) if shift + bits < 8 else rest
+        sums = multiply(layers.with_quant(convert(digit, INT8), Quant(1)))
+        parts.append(layers.mul(convert(sums, INT32), 2**shift))
+        rest = layers.floor_div(rest, 2**bits)
+    return reduce(layers.add, parts)
+
+
+@row("MatMulInteger")
+def matmul(
+    a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None, *, as_float: AsFloat | None = None
+) -> Value:
+    (a, a_lack), (b, b_lack) = _centred(a, a_zero, -2), _centred(b, b_zero, -1)
+    if not as_float or min(a.rank, b.rank) < 2:
+        right = b if b_lack is None else layers.add(b, b_lack)
+        return _exact(lambda left: layers.matmul(left, right), a, a_lack, math.prod(a.shape[-1:]))
+    result = layers.matmul(a, b)
+    if a_lack is not None:
+        result = layers.add(result, layers.mul(a_lack, _sums(b, -2)))
+    if b_lack is not None:
+        result = layers.add(result, layers.mul(b_lack, _sums(a if a_lack is None else layers.add(a, a_lack), -1)))
+    return result
+
+
+@row("ConvInteger")
+def conv(
+    x: Value,
+    w: Value,
+    x_zero: Value | None = None,
+    w_zero: Value | None = None,
+    *,
+    group: int = 1,
+    as_float: AsFloat | None = None,
+    **sliding: Unpack[window.Sliding],
+) -> Value:
+    (x, lack), weights = _centred(x, x_zero, 1), dequantize(w, _ONE, w_zero, axis=0)
+    convolve = partial(window.conv, weights=weights, group=group, **sliding)
+    if not as_float:
+        return _exact(convolve, x, lack, math.prod(w.shape[1:]))
+    result = convolve(x)
+    if lack is None:
+        return result
+    # Padding stands for the true zero point, so it lacks nothing: only the taps on the image count.
+    taps = window.conv(layers.fill((1, 1, *x.shape[2:]), 1.0), _sums(weights, 1), **sliding)
+    return layers.add(result, layers.mul(lack, taps))
+
+
+@row("com.microsoft.MatMulIntegerToFloat")
+def matmul_to_float(
+    a: Value,
+    b: Value,
+    a_scale: Value,
+    b_scale: Value,
+    a_zero: Value | None = None,
+    b_zero: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    result = layers.mul(matmul(a, b, a_zero, b_zero, as_float=AsFloat(True)), layers.mul(a_scale, b_scale))
+    return result if bias is None else layers.add(result, bias)
+
+
+@row("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_matmul(a: Value, b: Value, b_scale: Value, b_zero: Value | None = None, bias: Value | None = None) -> Value:
+    codes, scale, zero_point = dynamic_quantize(a)
+    return matmul_to_float(codes, b, scale, b_scale, zero_point, b_zero, bias)

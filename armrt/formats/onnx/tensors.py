@@ -1,0 +1,115 @@
+"""Element types, and the constants that a file holds or points to."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from armrt.core import convert
+from armrt.errors import ModelError, UnsupportedError, require
+from armrt.formats.onnx.schema import ELEMENT_TYPES, Message, text
+from armrt.formats.source import Source
+from armrt.graph import Value, constant
+from armrt.tensor import BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOATS, INT64, Array, DType, Spec, dtype_name
+
+FLOAT64: DType = np.dtype(np.float64)
+_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES} | {"float": FLOAT32, "double": FLOAT64}
+_TYPED_FIELDS = {FLOAT32: "float_data", FLOAT64: "double_data", INT64: "int64_data"}
+_EXTERNAL = 1
+_LARGEST_SPARSE = 2**28  # elements
+
+
+def element_type(code: int) -> DType:
+    name = ELEMENT_TYPES[code] if 0 <= code < len(ELEMENT_TYPES) else f"number {code}"
+    if name not in _DTYPES:
+        raise UnsupportedError(f"type {name}")
+    return _DTYPES[name]
+
+
+def declared_spec(info: Message) -> Spec:
+    """What the file says of an input or output. Exporters write an open size as a name, a blank, 0 or -1."""
+    for field, _ in info.type.ListFields():
+        if field.name != "tensor_type":
+            raise UnsupportedError(f"type {field.name.removesuffix('_type')}")
+    tensor = info.type.tensor_type
+    dtype = element_type(tensor.elem_type) if tensor.elem_type else None
+    if dtype is FLOAT64:
+        raise UnsupportedError("type double, as an input or output")
+    shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+    return Spec(info.name, shape if tensor.HasField("shape") else None, dtype)
+
+
+class Tensors:
+    """Makes constants of a file's tensors. Large ones are views of the file, and all floats are float32."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def dense(self, tensor: Message) -> Value:
+        return _computable(self._array(tensor))
+
+    def sparse(self, tensor: Message) -> Value:
+        values, indices, shape = self._array(tensor.values), self._array(tensor.indices), tuple(tensor.dims)
+        require(math.prod(shape) <= _LARGEST_SPARSE, f"a sparse tensor has over {_LARGEST_SPARSE} elements")
+        try:
+            array = np.zeros(shape, values.dtype)
+            array.reshape(-1)[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+        except (ValueError, IndexError, TypeError) as error:
+            raise ModelError(f"sparse tensor {tensor.values.name!r} is damaged: {error}") from None
+        return _computable(array)
+
+    def _array(self, tensor: Message) -> Array:
+        dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
+        try:
+            require(min(shape, default=0) >= 0, f"tensor {tensor.name!r} has a negative dimension")
+            return self._elements(tensor, dtype, math.prod(shape) * dtype.itemsize).reshape(shape)
+        except ValueError:
+            raise ModelError(f"the data of tensor {tensor.name!r} does not fit its shape {list(shape)}") from None
+
+    def _elements(self, tensor: Message, dtype: DType, nbytes: int) -> Array:
+        if tensor.data_location == _EXTERNAL:
+            return np.frombuffer(self._external(tensor, nbytes), dtype)
+        if tensor.left_at:
+            start, end = tensor.left_at
+            return np.frombuffer(self._source.data[start:end], dtype)
+        if raw := tensor.raw_data:
+            return np.frombuffer(raw, dtype)
+        if dtype in _TYPED_FIELDS:
+            return np.array(getattr(tensor, _TYPED_FIELDS[dtype])[:], dtype)
+        words = np.array(tensor.int32_data[:], np.int32)
+        return words.astype(np.uint16).view(dtype) if dtype in (FLOAT16, BFLOAT16) else words.astype(dtype)
+
+    def _external(self, tensor: Message, nbytes: int) -> memoryview:
+        entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
+        path = self._external_path(entries.get("location", ""))
+        data = self._source.companion(path).data
+        start, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or nbytes
+        if not 0 <= start <= start + length <= len(data):
+            raise ModelError(f"{path} is too short for tensor {tensor.name!r}; download or export it again")
+        return data[start : start + length]
+
+    def _external_path(self, location: str) -> Path:
+        model = self._source.path
+        if model is None:
+            raise ModelError(f"the model keeps its weights in {location!r}; load it from its path, not from bytes")
+        try:
+            path = (model.parent / location).resolve()
+            # A download cache links both the model and its data into one other folder.
+            if not any(map(path.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
+                raise ModelError(f"the external data {location!r} is outside the model's folder; move it there")
+            if not path.is_file():
+                raise ModelError(f"the external data {location!r} is missing; put it beside {model.name}")
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ModelError(f"cannot read the external data {location!r}: {error}") from None
+        return path
+
+
+def _computable(array: Array) -> Value:
+    if array.dtype == FLOAT64:
+        with np.errstate(over="ignore"):
+            return constant(array.astype(FLOAT32))
+    if array.dtype == BOOL:
+        return constant(array.view(np.uint8) != 0)  # kernels count on exactly 0 or 1
+    return convert(constant(array), FLOAT32) if array.dtype in FLOATS else constant(array)
