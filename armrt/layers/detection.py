@@ -80,7 +80,7 @@ def detection_postprocess(
     score, and each reports its `classes_per_detection` best classes.
 
     The results are float32, best first: boxes as (top, left, bottom, right), classes and scores, each
-    with `max_detections * classes_per_detection` entries an image, and how many of those are filled.
+    with `max_detections * classes_per_detection` entries an image, and how many boxes were found.
     """
     require(encodings.rank == 3 and encodings.shape[2] >= 4, "the encodings must be [batch, n, 4 or more]")
     batch, count, _ = encodings.shape
@@ -101,15 +101,16 @@ def detection_postprocess(
         best, labels = top_k(gather(scores, reshape(picks, (batch, max_detections)), 1, batch_dims=1), reported)
         picks = broadcast_to(move_axis(picks, 1, 2), best.shape)
         picks, best, labels = (reshape(x, (batch, max_detections * reported)) for x in (picks, best, labels))
-        found = mul(reshape(found, batch), reported)
+        found = reshape(found, batch)
+        entries = mul(found, reported)
     else:
         capacity = min(detections_per_class, max_detections)
         picks, best, found = suppress(move_axis(scores, 2, 1), capacity)
         candidates = reshape(select(_is_filled(found, capacity), best, -math.inf), (batch, classes * capacity))
         best, places = top_k(candidates, min(max_detections, classes * capacity))
         picks, labels = gather(reshape(picks, candidates.shape), places, 1, batch_dims=1), div(places, capacity)
-        found = minimum(reduce(found, "sum", 1), max_detections)
-    filled = _is_filled(found, picks.shape[1])
+        entries = found = minimum(reduce(found, "sum", 1), max_detections)
+    filled = _is_filled(entries, picks.shape[1])
     spare = [(0, 0), (0, max_detections * classes_per_detection - picks.shape[1])]
     return (
         pad(select(expand_dims(filled, -1), gather(boxes, picks, 1, batch_dims=1), 0.0), [*spare, (0, 0)]),

@@ -39,6 +39,7 @@ def postprocess(form="float32", **changes):
         {},
         {"nms_score_threshold": 0.97},
         {"num_classes": 4, "_output_quantized": True},
+        {"max_classes_per_detection": 2},
         {"use_regular_nms": True},
         {"use_regular_nms": True, "detections_per_class": 1},
     ],
@@ -48,9 +49,10 @@ def test_detection_postprocess(changes, form, backend):
     file = write(subgraph)
     (*got, count), (*expected, expected_count) = load(file, backend)(*subgraph.samples), litert(file)(*subgraph.samples)
     assert count == expected_count > 0
+    filled = int(count[0]) * changes.get("max_classes_per_detection", 1)
     for mine, theirs in zip(got, expected, strict=True):  # LiteRT leaves the rest unwritten
         assert mine.shape == theirs.shape
-        assert_close(mine[:, : int(count[0])], theirs[:, : int(count[0])])
+        assert_close(mine[:, :filled], theirs[:, :filled])
 
 
 @pytest.mark.parametrize(

@@ -103,10 +103,11 @@ def test_moving_elements_keeps_their_codes_whatever_the_output_declares(quant, b
     check(Operator("TRANSPOSE", [x, [1, 0]], [Tensor("uint8", (), *quant)]), backend=backend, steps=0)
 
 
-def sparse(matrix, block):
-    """Compressed rows of blocks."""
+def sparse(matrix, block, by_columns):
+    """Compressed rows, or columns, of blocks."""
     (rows, columns), (height, width) = matrix.shape, block
     blocks = matrix.reshape(rows // height, height, columns // width, width).swapaxes(1, 2)
+    blocks = blocks.swapaxes(0, 1) if by_columns else blocks
     kept = blocks.any(axis=(2, 3))
     compressed = record(
         "DimensionMetadata",
@@ -116,22 +117,26 @@ def sparse(matrix, block):
         array_indices_type=3,
         array_indices=record("Uint8Vector", values=kept.nonzero()[1].tolist()),
     )
-    first, *inner = (record("DimensionMetadata", dense_size=size) for size in (rows // height, *block))
+    first, *inner = (record("DimensionMetadata", dense_size=size) for size in (len(blocks), *block))
+    order = [1, 0, 2, 3] if by_columns else [0, 1, 2, 3]
     layout = record(
-        "SparsityParameters", traversal_order=[0, 1, 2, 3], block_map=[0, 1], dim_metadata=[first, compressed, *inner]
+        "SparsityParameters", traversal_order=order, block_map=[0, 1], dim_metadata=[first, compressed, *inner]
     )
     return Tensor("float32", matrix.shape, data=blocks[kept], fields={"sparsity": layout})
 
 
-def sparse_model(block=(1, 2)):
+def sparse_model(block=(1, 2), by_columns=False):
     weights = Tensor("float32", WEIGHTS.shape)
-    return Subgraph(Operator("DENSIFY", [sparse(WEIGHTS * (WEIGHTS % 19 < 3), block)], [weights]), dense(weights))
+    return Subgraph(
+        Operator("DENSIFY", [sparse(WEIGHTS * (WEIGHTS % 19 < 3), block, by_columns)], [weights]), dense(weights)
+    )
 
 
 @on_each_backend
 @pytest.mark.parametrize("block", [(1, 1), (1, 4), (2, 2)])
-def test_sparse_weights(block, backend):
-    check(sparse_model(block), backend=backend)
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_sparse_weights(block, by_columns, backend):
+    check(sparse_model(block, by_columns), backend=backend)
 
 
 def test_a_bias_is_read_by_its_codes_whatever_its_scales_say():

@@ -52,12 +52,15 @@ def unary(low=-4.0, high=4.0, between=None, **options):
 
 
 case("CEIL COS ELU FLOOR NEG ROUND SIGN SIN SQUARE RELU_0_TO_1", FLOAT)(unary())
-case("ABS EXP", "float32 int8")(unary(-2, 2))
+case("ABS EXP", "float32 int8 int16")(unary(-2, 2))
 case("LOG RSQRT SQRT", "float32 int8")(unary(0.5, 9))
 case("RELU RELU6 RELU_N1_TO_1 HARD_SWISH", BYTES)(unary(-8, 8))
-case("LOGISTIC", BYTES)(unary(between=(0, 1)))
+case("LOGISTIC", REAL)(unary(between=(0, 1)))
 case("TANH L2_NORMALIZATION", BYTES)(unary(between=(-1, 1)))
 case("SOFTMAX", BYTES)(unary(between=(0, 1), beta=0.7))
+case("TANH SOFTMAX", "int16", steps=4)(  # LiteRT interpolates in tables
+    lambda t, name: unary(between=(-1, 1), **({"beta": 1.0} if name == "SOFTMAX" else {}))(t, name)
+)
 case("LOG_SOFTMAX", BYTES)(unary(between=(-255 / 16, 1 / 16)))
 case("LEAKY_RELU", REAL)(unary(alpha=0.3))
 case("GELU", BYTES)(unary(approximate=False))
@@ -80,7 +83,7 @@ def fused_arithmetic(t, name):
 case("DIV FLOOR_DIV FLOOR_MOD", NUMBERS)(lambda t, name: Operator(name, broadcasting(t, 1.5, 5), [t.y()]))
 case("FLOOR_DIV FLOOR_MOD", NUMBERS)(lambda t, name: Operator(name, broadcasting(t, -5, -1.5), [t.y()]))
 case("SQUARED_DIFFERENCE", ANY)(lambda t, name: Operator(name, broadcasting(t), [t.y()]))
-case("PRELU", BYTES)(lambda t, name: Operator(name, [image(t, 5), t.constant((1, 1, 5), -1, 1)], [t.y()]))
+case("PRELU", REAL)(lambda t, name: Operator(name, [image(t, 5), t.weights((1, 1, 5))], [t.y()]))
 case("POW", NUMBERS)(lambda t, name: Operator(name, [t.x((3, 4), 1, 4), t.x((4,), 0, 4)], [t.y()]))
 case("ATAN2", FLOAT)(lambda t, name: Operator(name, [t.x((3, 4)), t.x((3, 4))], [t.y()]))
 case("BITWISE_XOR RIGHT_SHIFT", "int32")(lambda t, name: Operator(name, [t.x((9,), -99, 99), t.x((9,), 0, 5)], [t.y()]))
@@ -217,7 +220,7 @@ for convention in ({"align_corners": False}, {"align_corners": True}, {"half_pix
     case("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", BYTES)(resized(**convention))
 
 
-@case("MEAN SUM", "float32 int8 uint8 int32")
+@case("MEAN SUM", "float32 int8 uint8 int16 int32")
 @case("REDUCE_MAX REDUCE_MIN", ANY)
 @case("REDUCE_PROD", NUMBERS)
 def reduce(t, name):
