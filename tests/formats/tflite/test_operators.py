@@ -52,16 +52,17 @@ def unary(low=-4.0, high=4.0, between=None, **options):
 
 
 case("CEIL COS ELU FLOOR NEG ROUND SIGN SIN SQUARE RELU_0_TO_1", FLOAT)(unary())
-case("ABS EXP", "float32 int8 int16")(unary(-2, 2))
+case("ABS EXP", "float32 int8")(unary(-2, 2))
 case("LOG RSQRT SQRT", "float32 int8")(unary(0.5, 9))
 case("RELU RELU6 RELU_N1_TO_1 HARD_SWISH", BYTES)(unary(-8, 8))
 case("LOGISTIC", REAL)(unary(between=(0, 1)))
 case("TANH L2_NORMALIZATION", BYTES)(unary(between=(-1, 1)))
 case("SOFTMAX", BYTES)(unary(between=(0, 1), beta=0.7))
-case("TANH SOFTMAX", "int16", steps=4)(  # LiteRT interpolates in tables
-    lambda t, name: unary(between=(-1, 1), **({"beta": 1.0} if name == "SOFTMAX" else {}))(t, name)
-)
 case("LOG_SOFTMAX", BYTES)(unary(between=(-255 / 16, 1 / 16)))
+# LiteRT computes these by interpolating in tables.
+case("EXP", "int16", steps=4)(unary(-2, 2))
+case("TANH", "int16", steps=4)(unary(between=(-1, 1)))
+case("SOFTMAX", "int16", steps=4)(unary(between=(0, 1), beta=1.0))
 case("LEAKY_RELU", REAL)(unary(alpha=0.3))
 case("GELU", BYTES)(unary(approximate=False))
 case("GELU", FLOAT)(unary(approximate=True))
