@@ -91,6 +91,8 @@ class _Reader:
         for spec in map(self._spec, proto.output):
             graph.outputs.append(_as_output(scope.require(spec.name), spec))
             graph.output_names.append(spec.name)
+            if spec.dtype == BFLOAT16:
+                self._unsupported.add("type bfloat16, as an output")
         if self._unsupported:
             raise UnsupportedError(
                 f"this ONNX model needs what armrt does not offer: {'; '.join(sorted(self._unsupported))}. "

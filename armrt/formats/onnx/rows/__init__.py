@@ -1,6 +1,7 @@
 """ONNX's operators, as short functions over `armrt.layers`. `table` says how they are written."""
 
 from armrt.formats.onnx.rows import (
+    attention,
     control,
     conversion,
     elementwise,
@@ -19,6 +20,7 @@ from armrt.formats.onnx.rows.table import ROWS
 
 __all__ = [
     "ROWS",
+    "attention",
     "control",
     "conversion",
     "elementwise",

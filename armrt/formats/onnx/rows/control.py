@@ -14,10 +14,10 @@ from armrt.formats.onnx.rows.indexing import gather
 from armrt.formats.onnx.rows.operands import number, unquantized
 from armrt.formats.onnx.rows.table import Ints, Subgraph, row
 from armrt.graph import Graph, NotYetKnown, Value, constant, graph_of, nodes_between
+from armrt.layers.control import LONGEST_UNROLLED
 from armrt.tensor import BOOL, INT64
 
-_ALWAYS_UNROLLED = 16  # turns
-_MOST_UNROLLED = 4096
+_MOST_TURNS_IN_LINE = 4096
 _TRUE = constant(True)
 
 
@@ -87,7 +87,7 @@ class _Loop:
                 raise
             return self._unrolled()
         count = self.limit if all(x.constant and number(x) for x in (self.flag, flag)) else None
-        if _types(state) != _types(variables) or (count and count.constant and 0 < number(count) <= _ALWAYS_UNROLLED):
+        if _types(state) != _types(variables) or (count and count.constant and 0 < number(count) <= LONGEST_UNROLLED):
             return self._unrolled()
         before, after = [counter, _Variable(_TRUE.type), *variables], [layers.add(counter, 1), flag, *state]
         initial = [constant(0, INT64), self.flag, *self.state]
@@ -99,7 +99,7 @@ class _Loop:
                 after.append(layers.scatter_nd(before[-1], layers.reshape(counter, (1,)), extra))
         return self._repeated(before, after, initial)[2:]
 
-    def _repeated(self, before: list[Value], after: list[Value], initial: list[Value]) -> list[Value]:
+    def _repeated(self, before: Sequence[Value], after: list[Value], initial: list[Value]) -> list[Value]:
         counter, going = before[:2]
         if self.limit is not None:
             going = layers.logical_and(going, layers.less(counter, self.limit))
@@ -112,8 +112,8 @@ class _Loop:
         for index in itertools.count():
             if (self.limit is not None and index >= number(self.limit)) or not number(flag):
                 break
-            if index == _MOST_UNROLLED:
-                raise UnsupportedError(f"a loop whose shapes change may take at most {_MOST_UNROLLED} turns")
+            if index == _MOST_TURNS_IN_LINE:
+                raise UnsupportedError(f"a loop whose shapes change may take at most {_MOST_TURNS_IN_LINE} turns")
             flag, state, extras = self.turn(constant(index, INT64), state)
             history.append(extras)
         if not history:

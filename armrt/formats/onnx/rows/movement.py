@@ -74,7 +74,7 @@ def slice_(x: Value, starts: Value, ends: Value, axes: Value | None = None, step
     strides = integers(steps) if steps else (1,) * len(firsts)
     require(len(firsts) == len(stops) == len(strides), "starts, ends and steps differ in length")
     index = [slice(None)] * x.rank
-    chosen = _chosen_axes(x, axes and integers(axes), len(firsts))
+    chosen = _chosen_axes(x, integers(axes) if axes else None, len(firsts))
     for axis, first, stop, step in zip(chosen, firsts, stops, strides, strict=True):
         # Unlike Python, ONNX keeps the first element when it walks back from before it.
         index[axis] = slice(max(first, -x.shape[axis]), stop, step)
@@ -104,11 +104,14 @@ def pad(
     half = len(counts) // 2
     require(len(counts) == 2 * (axes.type.size if axes else x.rank), "each axis needs two pads")
     pairs = [(0, 0)] * x.rank
-    for place, axis in enumerate(_chosen_axes(x, axes and integers(axes), half)):
+    for place, axis in enumerate(_chosen_axes(x, integers(axes) if axes else None, half)):
         pairs[axis] = (counts[place], counts[half + place])
-    if value is None or not value.type.size or (value.constant and number(value) == 0):
+    if mode != "constant":
         return layers.pad(x, pairs, mode)
-    return layers.pad(unquantized(x), pairs, mode, value)  # the codes may have none for the value
+    added, cropped = ([(bound(before, 0), bound(after, 0)) for before, after in pairs] for bound in (max, min))
+    if value is None or not value.type.size or (value.constant and number(value) == 0):
+        return layers.pad(layers.pad(x, added), cropped)
+    return layers.pad(layers.pad(unquantized(x), added, value=value), cropped)  # no code may stand for the value
 
 
 @row("CenterCropPad")

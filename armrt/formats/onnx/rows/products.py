@@ -10,6 +10,7 @@ from armrt import layers
 from armrt.core import MatMul
 from armrt.core.elementwise import broadcast_shapes
 from armrt.errors import require
+from armrt.formats.onnx.rows.operands import own_dtype
 from armrt.formats.onnx.rows.table import row
 from armrt.graph import Value
 
@@ -38,12 +39,14 @@ def gemm(
     trans_a: bool = False,
     trans_b: bool = False,
 ) -> Value:
-    require(a.rank == b.rank == 2, f"{a.type} and {b.type} are not both matrices")
-    a, b = layers.transpose(a) if trans_a else a, layers.transpose(b) if trans_b else b
-    if c is not None and c.constant and c.shape in (b.shape[1:], (1, b.shape[1])) and alpha == beta == 1:
+    require(b.rank == 2, f"{b.type} is not a matrix")
+    a, b = layers.move_axis(a, -1, -2) if trans_a and a.rank > 1 else a, layers.transpose(b) if trans_b else b
+    is_bias = c is not None and c.constant and c.type.is_real and c.shape in (b.shape[1:], (1, b.shape[1]))
+    if c is not None and is_bias and a.rank > 1 and alpha == beta == 1:
         return MatMul()(a, b, layers.reshape(c, b.shape[1:]))
     product = matmul(a, b) if alpha == 1 else layers.mul(matmul(a, b), alpha)
-    return product if c is None or beta == 0 else layers.add(product, c if beta == 1 else layers.mul(c, beta))
+    total = product if c is None or beta == 0 else layers.add(product, c if beta == 1 else layers.mul(c, beta))
+    return layers.cast(total, own_dtype(a))
 
 
 @row("Einsum")

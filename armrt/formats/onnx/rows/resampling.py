@@ -60,8 +60,6 @@ def _sampling(convention: Convention, length: int, size: int, scale: float, crop
         return _Axis(size, (end - start) / (size - 1), start) if size > 1 else _Axis(size, 0.0, (start + end) / 2)
     if convention == "tf_half_pixel_for_nn":
         return _Axis(size, 1 / scale, 0.5 / scale)
-    if convention == "align_corners":  # ONNX aligns the corners of the size before it is rounded down
-        return _Axis(size, (length - 1) / (length * scale - 1) if size > 1 else 0.0, 0.0)
     return _Axis(size, *layers.sampling(convention, length, size, scale))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from armrt import layers
 from armrt.core import ConvTranspose, Pads
-from armrt.errors import require
+from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.rows.operands import channels_first, channels_last, integers, on_channels_last, own_dtype
 from armrt.formats.onnx.rows.reduction import lp_root
 from armrt.formats.onnx.rows.table import Ints, OutputCount, Unpack, row
@@ -101,6 +101,11 @@ def average_pool(
     x: Value, *, ceil_mode: bool = False, count_include_pad: bool = False, **sliding: Unpack[Sliding]
 ) -> Value:
     window = sliding.get("kernel_shape", ())
+    if ceil_mode and count_include_pad and max(sliding.get("dilations", ()), default=1) > 1:
+        raise UnsupportedError(
+            "AveragePool with dilations, ceil_mode and count_include_pad together is ambiguous: ONNX's tests count "
+            "what hangs over the end, and onnxruntime does not. Pad the input in place of ceil_mode"
+        )
     options = {"ceil_mode": ceil_mode, "count_padding": count_include_pad, **_geometry(x, window, sliding)}
     return on_channels_last(layers.average_pool, x, window, **options)
 
@@ -148,9 +153,11 @@ def _winners(x: Value, shape: Shape, window: Shape, geometry: _Geometry, order: 
 @row("MaxUnpool")
 def max_unpool(x: Value, indices: Value, output_shape: Value | None = None, **sliding: Unpack[Sliding]) -> Value:
     window = sliding.get("kernel_shape", ())
-    geometry = _geometry(x, window, sliding)
-    axes = zip(x.shape[2:], geometry["strides"], window, geometry["padding"], strict=True)
-    shape = (*x.shape[:2], *((count - 1) * step + size - sum(pad) for count, step, size, pad in axes))
+    rank = len(window)
+    strides, pads = sliding.get("strides") or (1,) * rank, sliding.get("pads") or (0, 0) * rank
+    require(x.rank - 2 == rank == len(strides) == len(pads) / 2, "the window, strides or pads miss an axis")
+    space = [(x.shape[2 + i] - 1) * strides[i] + window[i] - pads[i] - pads[rank + i] for i in range(rank)]
+    shape = (*x.shape[:2], *space)
     shape = integers(output_shape) if output_shape else shape
     blank = layers.fill((math.prod(shape),), 0, own_dtype(x))
     return layers.reshape(layers.scatter_nd(blank, layers.expand_dims(indices, -1), x), shape)
