@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from armrt.core import Fused
 from armrt.errors import require
 from armrt.graph import Graph, Node
 from armrt.tensor import Array, TensorType
 
-_BUILT_IN = {"cpu": "armrt.cpu", "reference": "armrt.reference"}
+_BUILT_IN = {"cpu": "armrt.cpu", "gpu": "armrt.gpu", "reference": "armrt.reference"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class Options:
     threads: int | None = None
     precision: str = "fp32"
     strict: bool = False
+    device: object = None
+    tune: str = "off"
+    cache_dir: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,19 @@ class Backend(Protocol):
         """
 
 
+@runtime_checkable
+class Accelerator(Backend, Protocol):
+    """A back end whose tensors have to be copied in and out, which matters when it has only part of a model."""
+
+    def crossing_cost(self, nbytes: int) -> int:
+        """What it costs to go there and back with so many bytes, in multiply-adds of the CPU."""
+
+    def compile_island(self, graph: Graph) -> Executable:
+        """`compile`, with the copies as the first and the last step."""
+
+
 def create(name: str, options: Options) -> Backend:
-    """Starts the back end of this name."""
+    """Starts the back end of this name. Raises `DeviceError` if its hardware is missing."""
     require(name in _BUILT_IN, f"there is no back end named {name!r}; there are {', '.join(_BUILT_IN)}")
     backend: Backend = import_module(_BUILT_IN[name]).create(options)
     return backend

@@ -9,13 +9,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from armrt import backend, passes
-from armrt.backend import Executable, Options
+from armrt.backend import Backend, Executable, Options
 from armrt.calls import inline
 from armrt.core import convert
-from armrt.errors import UnsupportedError, require
+from armrt.errors import DeviceError, UnsupportedError, require
 from armrt.formats.source import Source
 from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, nodes_between
-from armrt.partition import Choice, Placement, choose, compile_parts, with_own_outputs
+from armrt.partition import Choice, Placement, choose, compile_parts, recall_islands, with_own_outputs
 from armrt.tensor import FLOAT32, Array, Shape, Spec, TensorType
 
 _CACHED_SHAPES = 16
@@ -34,6 +34,19 @@ class Compiled:
     """The contents that it was compiled for, of the inputs that decide a shape or a branch."""
 
 
+def _start_backends(options: Options) -> dict[str, Backend]:
+    """The chosen back ends, less any whose hardware is missing, and then the reference."""
+    started: dict[str, Backend] = {}
+    for name in options.backends:
+        try:
+            started[name] = backend.create(name, options)
+        except DeviceError as error:
+            if not started and name == options.backends[-1]:
+                raise
+            warnings.warn(f"running without the {name} back end: {error}", stacklevel=5)
+    return started | {"reference": backend.create("reference", options)}
+
+
 class Compiler:
     """A model and its clones share one, and so share their programs and packed weights."""
 
@@ -42,7 +55,7 @@ class Compiler:
         self.options = options
         self._float_io = float_io
         self._source = source
-        self._backends = {name: backend.create(name, options) for name in (*options.backends, "reference")}
+        self._backends = _start_backends(options)
         self._deciding: list[int] = []
         self._cache: OrderedDict[Hashable, Compiled] = OrderedDict()
         self._lock = threading.Lock()
@@ -109,6 +122,7 @@ class Compiler:
         inputs = [value.type for value in graph.inputs[: len(shapes)]]
         outputs = [value.type for value in graph.outputs[: len(self.graph.outputs)]]
         choices = {node: choose(node, self._backends) for node in graph.nodes()}
+        recall_islands(graph, choices, {name: x for name, x in self._backends.items() if name in self.options.backends})
         self._report_fallbacks(choices)
         executable, placement = compile_parts(graph, choices, self._backends)
         if self._source is not None:

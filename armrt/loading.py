@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -31,6 +32,9 @@ def load(
     outputs: str | Sequence[str] | None = None,
     float_io: bool = False,
     strict: bool = False,
+    device: object = None,
+    tune: str = "off",
+    cache_dir: str | os.PathLike[str] | None = None,
     signature: str | None = None,
     custom_ops: CustomOps | None = None,
 ) -> Model:
@@ -45,10 +49,13 @@ def load(
         outputs: The names of any tensors to return in place of the model's own outputs.
         float_io: Gives a quantized model float32 inputs and outputs.
         strict: Raises `UnsupportedError` rather than run anything in NumPy.
+        device: The OpenCL device, as an index, part of a name, or a pyopencl device. By default, the first GPU.
+        tune: "quick" times work-group sizes on the GPU, and "full" tile variants too. The results are kept.
+        cache_dir: Where GPU binaries and tuning are kept. By default, ~/.cache/armrt.
         signature: Which of a TFLite file's signatures to run.
         custom_ops: Python functions on arrays, by the name of the operator that each stands in for.
     """
-    options = _options(backends, threads, precision, strict)
+    options = _options(backends, threads, precision, strict, device, tune, cache_dir)
     file = Source(source)
     network = formats.read(file, signature, custom_ops or {})
     return _model(network, options, shapes, outputs, float_io, file)
@@ -64,6 +71,9 @@ def compile(  # noqa: A001
     outputs: str | Sequence[str] | None = None,
     float_io: bool = False,
     strict: bool = False,
+    device: object = None,
+    tune: str = "off",
+    cache_dir: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Compiles a graph that was built by hand. The options are those of `load`."""
     require(isinstance(graph, Graph), f"compile() takes an armrt.Graph, not {type(graph).__name__}")
@@ -76,7 +86,8 @@ def compile(  # noqa: A001
         setattr(snapshot, name, list(items))
     snapshot.states = [copy.copy(state) for state in graph.states]
     network = Network(snapshot, dict(zip(graph.output_names, graph.outputs, strict=True)))
-    return _model(network, _options(backends, threads, precision, strict), shapes, outputs, float_io, None)
+    options = _options(backends, threads, precision, strict, device, tune, cache_dir)
+    return _model(network, options, shapes, outputs, float_io, None)
 
 
 def _names(names: str | Sequence[str], option: str) -> tuple[str, ...]:
@@ -86,11 +97,24 @@ def _names(names: str | Sequence[str], option: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(listed))
 
 
-def _options(backends: str | Sequence[str], threads: int | None, precision: str, strict: bool) -> Options:
+def _options(
+    backends: str | Sequence[str],
+    threads: int | None,
+    precision: str,
+    strict: bool,
+    device: object,
+    tune: str,
+    cache_dir: str | os.PathLike[str] | None,
+) -> Options:
     counted = threads is None or (isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS)
     require(counted, f"threads must be None or a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
     require(precision in ("fp32", "fp16"), f"precision must be 'fp32' or 'fp16', not {precision!r}")
-    return Options(_names(backends, "backends"), threads and int(threads), precision, bool(strict))
+    require(tune in ("off", "quick", "full"), f"tune must be 'off', 'quick' or 'full', not {tune!r}")
+    require(isinstance(cache_dir, str | os.PathLike | None), f"cache_dir must be a path, not {cache_dir!r}")
+    folder = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
+    return Options(
+        _names(backends, "backends"), threads and int(threads), precision, bool(strict), device, tune, folder
+    )
 
 
 def _with_outputs(network: Network, names: Sequence[str]) -> Graph:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armrt.backend import Backend, Executable, Memory, Step
+from armrt.backend import Accelerator, Backend, Executable, Memory, Step
 from armrt.calls import copy_of
 from armrt.core import Reshape
 from armrt.graph import Graph, Node, Value, graph_of
@@ -73,6 +73,43 @@ def _runs(nodes: Sequence[Node], choices: Mapping[Node, Choice]) -> Iterator[lis
                 if not waiting[index]:
                     heapq.heappush(ready[choices[nodes[index]].backend], index)
         yield run
+
+
+def _uses(graph: Graph, nodes: Sequence[Node]) -> Counter[Value]:
+    return Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])
+
+
+def _ends(run: Sequence[Node], uses: Counter[Value]) -> tuple[list[Value], list[Value]]:
+    """What a run needs from outside, and what is needed of it."""
+    inside = Counter(value for node in run for value in node.inputs if not value.constant)
+    written = dict.fromkeys(value for node in run for value in node.outputs)
+    return [x for x in inside if x not in written], [x for x in written if uses[x] > inside[x]]
+
+
+def _work(node: Node) -> int:
+    """Multiply-adds, counting one for each element read."""
+    inputs, outputs = ([value.type for value in side] for side in (node.inputs, node.outputs))
+    return node.op.multiply_adds(inputs, outputs) + sum(tensor.size for tensor in inputs)
+
+
+def recall_islands(graph: Graph, choices: dict[Node, Choice], backends: Mapping[str, Backend]) -> None:
+    """Hands a run on an accelerator to a later back end, if that would finish it before the copies were made.
+
+    A model that the accelerator takes whole stays there, as the user asked.
+    """
+    if len({choice.backend for choice in choices.values()}) == 1:
+        return
+    nodes, names = list(choices), list(backends)
+    uses = _uses(graph, nodes)
+    for run in list(_runs(nodes, choices)):
+        name = choices[run[0]].backend
+        if not isinstance(accelerator := backends.get(name), Accelerator):
+            continue
+        copied = sum(value.type.nbytes for side in _ends(run, uses) for value in side)
+        if sum(map(_work, run)) < accelerator.crossing_cost(copied):
+            later = names[names.index(name) + 1 :]
+            if taker := next((x for x in later if not any(map(backends[x].refuses, run))), None):
+                choices.update(dict.fromkeys(run, Choice(taker, f"{name}: too little work to pay for its copies")))
 
 
 class _Part(NamedTuple):
@@ -141,15 +178,14 @@ def compile_parts(
         executable = backends[choices[nodes[0]].backend].compile(graph)
         return executable, list(_placement(executable, nodes, choices))
     numbers = {value: index for index, value in enumerate([*graph.inputs, *graph.outputs])}
-    uses = Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])
+    uses = _uses(graph, nodes)
     parts: list[_Part] = []
     placement: list[Placement] = []
     for run in _runs(nodes, choices):
-        inside = Counter(value for node in run for value in node.inputs if not value.constant)
-        written = dict.fromkeys(value for node in run for value in node.outputs)
-        inputs = [value for value in inside if value not in written]
-        outputs = [value for value in written if uses[value] > inside[value]]
-        executable = backends[choices[run[0]].backend].compile(copy_of(graph_of(inputs, outputs)))
+        inputs, outputs = _ends(run, uses)
+        backend = backends[choices[run[0]].backend]
+        compile_part = backend.compile_island if isinstance(backend, Accelerator) else backend.compile
+        executable = compile_part(copy_of(graph_of(inputs, outputs)))
         ends = ([numbers.setdefault(value, len(numbers)) for value in side] for side in (inputs, outputs))
         parts.append(_Part(executable, *ends))
         placement += _placement(executable, run, choices)

@@ -1,0 +1,49 @@
+"""A disk cache that is only ever a saving: what is missing or damaged is made again."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+import warnings
+from pathlib import Path
+
+_DIGEST_BYTES = 32
+
+
+def default_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "armrt")
+
+
+class Cache:
+    """A file for each key, in a folder for each `identity`. A file starts with a checksum of the rest."""
+
+    def __init__(self, directory: Path, identity: str) -> None:
+        self._folder = directory / "gpu" / _name(identity)
+        self._is_writable = True
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            stored = (self._folder / _name(key)).read_bytes()
+        except OSError:
+            return None
+        data = stored[_DIGEST_BYTES:]
+        return data if stored[:_DIGEST_BYTES] == hashlib.sha256(data).digest() else None
+
+    def write(self, key: str, data: bytes) -> None:
+        """Another process sees the old file or the new one, never a part."""
+        if not self._is_writable:
+            return
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                draft = Path(scratch, "draft")
+                draft.write_bytes(hashlib.sha256(data).digest() + data)
+                draft.replace(self._folder / _name(key))
+        except OSError as error:
+            self._is_writable = False
+            warnings.warn(f"GPU kernels cannot be cached ({error}); name a writable cache_dir", stacklevel=2)
+
+
+def _name(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:32]

@@ -1,0 +1,98 @@
+"""An open OpenCL device: its context, its traits, and the programs built for it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache as memoized
+
+import pyopencl as cl
+
+from armrt.errors import DeviceError
+from armrt.gpu.cache import Cache
+from armrt.gpu.code import Kernel, program_source
+from armrt.gpu.traits import Traits
+
+_LARGEST_BUFFER = 2**31 - 64  # kernels index with ints
+_THREADS_PER_GPU_CORE = 256
+
+
+class Device:
+    """All models on a device share one, and so compile no kernel twice."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self.handle = device
+        self._process = os.getpid()
+        self._programs: dict[str, cl.Program] = {}
+        self._lock = threading.Lock()
+        with self.errors("opening the device"):
+            self.context = cl.Context([device])
+            self.identity = "|".join([device.platform.version, device.name, device.version, device.driver_version])
+            self.extensions = device.extensions.split()
+            is_cpu = bool(device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU)
+            self.traits = Traits(
+                largest_group=device.max_work_group_size,
+                largest_extents=tuple(device.max_work_item_sizes),
+                largest_buffer=min(device.max_mem_alloc_size, _LARGEST_BUFFER),
+                busy_threads=device.max_compute_units * (1 if is_cpu else _THREADS_PER_GPU_CORE),
+                lanes=8 if device.preferred_vector_width_float >= 8 else 4,
+                shares_memory=bool(device.host_unified_memory),
+                has_long=device.profile == "FULL_PROFILE" or "cles_khr_int64" in self.extensions,
+            )
+            divides_exactly = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self._options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if divides_exactly else [])]
+
+    @contextmanager
+    def errors(self, doing: str) -> Iterator[None]:
+        """Every call into the driver is made inside this."""
+        if os.getpid() != self._process:
+            raise DeviceError("OpenCL does not survive a fork; start processes with 'spawn', or load after forking")
+        try:
+            yield
+        except cl.Error as error:
+            raise DeviceError(f"{doing} failed on {self.handle.name}: {error}") from None
+
+    def compiles(self, source: str, cache: Cache) -> bool:
+        """Whether the driver accepts `source`. What it lists among its extensions is not always so."""
+        key = f"compiles {source}"
+        verdict = cache.read(key)
+        if verdict is None:
+            verdict = b"no"
+            with suppress(cl.Error):
+                self._build(cl.Program(self.context, source))
+                verdict = b"yes"
+            cache.write(key, verdict)
+        return verdict == b"yes"
+
+    def prepare(self, kernels: Sequence[Kernel], cache: Cache | None) -> None:
+        """Builds the kernels as one program, unless they are all in memory or that program is in `cache`."""
+        with self._lock:
+            if any(kernel.name not in self._programs for kernel in kernels):
+                program = self._program(program_source(kernels), cache)
+                self._programs.update({kernel.name: program for kernel in kernels})
+
+    def instance(self, kernel: Kernel) -> cl.Kernel:
+        """A prepared kernel, with arguments of its own to set."""
+        return cl.Kernel(self._programs[kernel.name], kernel.name)
+
+    def _program(self, source: str, cache: Cache | None) -> cl.Program:
+        key = f"binary {self._options} {source}"
+        if cache and (binary := cache.read(key)):
+            with suppress(cl.Error):  # a driver may change and keep its version
+                return self._build(cl.Program(self.context, [self.handle], [binary]))
+        program = self._build(cl.Program(self.context, source))
+        if cache:
+            cache.write(key, program.get_info(cl.program_info.BINARIES)[0])  # type: ignore[index]
+        return program
+
+    def _build(self, program: cl.Program) -> cl.Program:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers log even a clean build
+            program.build(self._options, cache_dir=False)  # type: ignore[arg-type]
+        return program
+
+
+open_device = memoized(Device)

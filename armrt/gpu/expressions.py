@@ -1,0 +1,87 @@
+"""Prints a scalar expression as OpenCL C over vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from armrt.core.expression import Expr, walk
+from armrt.gpu.code import Code, join, lane, vector
+
+# {T} is the type of the result. `?:` picks lane by lane, since a condition is as wide as its operands.
+_EITHER_KIND = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "neg": "-{0}",
+    "equal": "{0} == {1} ? ({T})(1) : ({T})(0)",
+    "less": "{0} < {1} ? ({T})(1) : ({T})(0)",
+    "less_equal": "{0} <= {1} ? ({T})(1) : ({T})(0)",
+    "select": "{0} != ({T})(0) ? {1} : {2}",
+    "min": "{1} < {0} ? {1} : {0}",
+    "max": "{1} > {0} ? {1} : {0}",
+}
+_REAL = _EITHER_KIND | {
+    **{name: name + "({0})" for name in ("floor", "ceil", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos")},
+    **{name: name + "({0}, {1})" for name in ("fmod", "pow", "atan2")},
+    "div": "{0} / {1}",
+    "abs": "fabs({0})",
+    "round": "rint({0})",
+    "sigmoid": "1.0f / (1.0f + exp(-{0}))",
+    "min": "{1} < {0} || isnan({1}) ? {1} : {0}",
+    "max": "{1} > {0} || isnan({1}) ? {1} : {0}",
+    "to_real": "convert_{T}({0})",
+}
+_INTEGER = _EITHER_KIND | {
+    "abs": "max({0}, -{0})",
+    "bit_and": "{0} & {1}",
+    "bit_or": "{0} | {1}",
+    "bit_xor": "{0} ^ {1}",
+    "to_int": "convert_{T}(isnan({0}) ? ({F})(0) : clamp({0}, -0x1.fffffep62f, 0x1.fffffep62f))",
+}
+# These run lane by lane. No divisor may be 0 or -1, at which some devices trap.
+_INTEGER_HELPERS = {
+    "div": "long long_div(long a, long b) { return b == 0 ? 0 : b == -1 ? -a : a / b; }",
+    "fmod": "long long_fmod(long a, long b) { return b == 0 || b == -1 ? 0 : a % b; }",
+    "pow": """long long_pow(long a, long b) {
+    if (b < 0) return a == 1 || a == -1 ? (b & 1 ? a : 1) : 0;
+    ulong result = 1;
+    for (ulong square = a; b; b >>= 1, square *= square)
+        if (b & 1) result *= square;
+    return result;
+}""",
+}
+
+
+def apply(name: str, scalar: str, operands: Sequence[str], lanes: int = 1) -> str:
+    """One primitive, whose result is a float or a long."""
+    forms = _REAL if scalar == "float" else _INTEGER
+    return forms[name].format(*operands, T=vector(scalar, lanes), F=vector("float", lanes))
+
+
+def emit(code: Code, name: str, expr: Expr, inputs: Sequence[str], lanes: int) -> str:
+    """Computes `expr`. Its literals become parameters that start with `name`."""
+    names: dict[Expr, str] = {}
+    for index, part in enumerate(walk(expr)):
+        if part.name == "input":
+            names[part] = inputs[int(part.value)]
+            continue
+        scalar = "float" if part.is_real else "long"
+        ctype, operands = vector(scalar, lanes), [names[x] for x in part.operands]
+        if part.name == "number":
+            value = f"({ctype})({code.scalar(f'{name}_number{index}', part.value, scalar)})"
+        elif not part.is_real and part.name in _INTEGER_HELPERS:
+            code.needs(_INTEGER_HELPERS[part.name])
+            pairs = (", ".join(lane(x, i, lanes) for x in operands) for i in range(lanes))
+            value = join("long", [f"long_{part.name}({pair})" for pair in pairs])
+        elif _is_clamp(part):
+            value = _EITHER_KIND[part.name].format(*operands)
+        else:
+            value = apply(part.name, scalar, operands, lanes)
+        names[part] = code.let(ctype, "v", value)
+    return names[expr]
+
+
+def _is_clamp(part: Expr) -> bool:
+    """Whether it is a bound that needs no test for NaN."""
+    return part.name in ("min", "max") and part.operands[1].name == "number" and not math.isnan(part.operands[1].value)

@@ -1,0 +1,94 @@
+"""Kernels that pick or place elements by indices found at run time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from armrt.core import Gather, Scatter, TopK
+from armrt.gpu import expressions
+from armrt.gpu.builder import Builder
+from armrt.gpu.code import Code, Kernel
+from armrt.gpu.operands import Operand, code_type, number_type
+from armrt.gpu.views import View
+from armrt.graph import Value
+
+LONGEST_RANKING = 4096  # ranking compares every pair
+
+
+def _coordinates(code: Code, indices: View, at: Sequence[str], sizes: Sequence[int], fault: View) -> list[str]:
+    """Reads one set of coordinates. A thread that finds one out of range sets `fault` and ends."""
+    coordinates = []
+    for axis in range(indices.shape[-1]):
+        index = Operand(code, "indices", indices).codes([*at, str(axis)])
+        size = code.scalar(f"limit{axis}", sizes[axis])
+        with code.block(f"if ({index} < -{size} || {index} >= {size})"):
+            Operand(code, "fault", fault, writable=True).store_codes([], "1")
+            code.line("return;")
+        coordinates.append(code.let("int", "place", f"{index} < 0 ? {index} + {size} : {index}"))
+    return coordinates
+
+
+def gather(builder: Builder, op: Gather, inputs: Sequence[Value], targets: Sequence[View]) -> None:
+    (x, indices), (target,), fault = map(builder.view, inputs), targets, builder.fault_flag()
+    end = op.axis + len(indices.axes) - 1
+    lanes = 4 if end < len(target.axes) and target.shape[-1] >= 4 else 1
+
+    def kernel() -> Kernel:
+        code = Code("gather")
+        at = code.threads(target.shape, [lanes] if target.axes else [])
+        picked = _coordinates(code, indices, at[op.axis : end], x.shape[op.axis :], fault)
+        codes = Operand(code, "x", x).codes([*at[: op.axis], *picked, *at[end:]], lanes)
+        Operand(code, "y", target, writable=True).store_codes(at, codes, lanes)
+        return code.finish()
+
+    builder.launch([kernel], target.type.size)
+
+
+def scatter(builder: Builder, op: Scatter, inputs: Sequence[Value], targets: Sequence[View]) -> None:
+    """Each thread takes one element of every update in turn, which keeps their order without atomics."""
+    (x, indices, updates), (target,), fault = map(builder.view, inputs), targets, builder.fault_flag()
+    count, scalar = math.prod(indices.shape[:-1]), number_type(x.type)
+
+    def kernel() -> Kernel:
+        code = Code("scatter")
+        within = code.threads(x.shape[indices.shape[-1] :])
+        y = Operand(code, "y", target, writable=True)
+        with code.loop("update", code.scalar("count", count)) as update:
+            which = code.unravel("which", update, indices.shape[:-1])
+            at = [*_coordinates(code, indices, which, x.shape, fault), *within]
+            new = Operand(code, "updates", updates).numbers([*which, *within])
+            if op.kind != "replace":
+                new = code.let(scalar, "combined", expressions.apply(op.kind, scalar, [y.numbers(at), new]))
+            y.store_numbers(at, new)
+        return code.finish(op.kind)
+
+    builder.copy(x, target)
+    if updates.type.size:
+        builder.launch([kernel], updates.type.size)
+
+
+def top_k(builder: Builder, op: TopK, inputs: Sequence[Value], targets: Sequence[View]) -> None:
+    """Each thread counts the elements that go before its own, which is then its place."""
+    row = builder.view(inputs[0])
+
+    def kernel() -> Kernel:
+        code = Code("top_k")
+        *outer, index = code.threads(row.shape)
+        x = Operand(code, "x", row)
+        mine, rank = x.codes([*outer, index]), code.let("int", "rank", "0")
+
+        def beats(a: str, b: str) -> str:
+            high, low = (a, b) if op.largest else (b, a)
+            nan_is_higher = f" || (isnan({high}) && !isnan({low}))" if code_type(row.dtype) == "float" else ""
+            return f"({high} > {low}{nan_is_higher})"
+
+        with code.loop("other", code.scalar("length", row.shape[-1])) as other:
+            theirs = x.codes([*outer, other])
+            code.line(f"{rank} += {other} < {index} ? !{beats(mine, theirs)} : {beats(theirs, mine)};")
+        code.line(f"if ({rank} >= {code.scalar('count', op.count)}) return;")
+        Operand(code, "y", targets[0], writable=True).store_codes([*outer, rank], mine)
+        Operand(code, "indices", targets[1], writable=True).store_codes([*outer, rank], index)
+        return code.finish()
+
+    builder.launch([kernel], row.type.size * row.shape[-1])

@@ -1,0 +1,141 @@
+"""From a graph to a list of launches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armrt.core import Concat, Conv, ConvTranspose, Fused, Map, MatMul, Pool, Reinterpret, Resize, elementwise
+from armrt.core.elementwise import reads_as_real
+from armrt.core.expression import Expr, call, operand
+from armrt.gpu import kernels, movement
+from armrt.gpu.builder import Builder, Task, along
+from armrt.gpu.results import Result, Stage
+from armrt.gpu.traits import Traits
+from armrt.gpu.views import Storage, View
+from armrt.graph import Graph, Node, Op, Value
+from armrt.passes.epilogues import fuse_epilogues
+from armrt.passes.rewrite import Uses, rewrite, rule
+from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, TensorType
+
+_MOST_FUSED_INPUTS = 10  # keeps a kernel's arguments within the 1024 bytes that every device takes
+
+
+class Lowered(NamedTuple):
+    tasks: Sequence[Task]
+    ports: Sequence[Storage]
+    """The inputs, the outputs and, if any kernel reads indices, an int that one out of range sets."""
+
+
+def refusal(node: Node, traits: Traits) -> str | None:
+    """Why there is no kernel for `node`, if there is none."""
+    op, tensors = node.op, [value.type for value in (*node.inputs, *node.outputs)]
+    if not isinstance(op, (*movement.OPS, *kernels.ANCHORS, *kernels.PLAIN)):
+        return f"there is no OpenCL kernel for {op.name}"
+    largest = max(max(tensor.nbytes, FLOAT32.itemsize * tensor.size * tensor.is_real) for tensor in tensors)
+    if largest > traits.largest_buffer:
+        return f"a tensor may take {largest} bytes, and the device's largest buffer is {traits.largest_buffer}"
+    if not traits.has_long and not all(map(reads_as_real, tensors)):
+        return "the device has no 64-bit integers"
+    if not isinstance(op, (*movement.OPS, Map)) and any(x.quant and x.quant.axis is not None for x in node.outputs):
+        return "its result has a scale for each index"
+    return kernels.refusal(node)
+
+
+def lower(graph: Graph, traits: Traits, half_storage: bool) -> Lowered:
+    """Changes `graph` on the way."""
+    rewrite(graph, [_spell_out_scales])
+    fuse_epilogues(graph, _can_fuse)
+    builder, nodes = Builder(traits, half_storage, _lower_node), graph.nodes()
+    builder.homes.update({value: View.dense(value.type) for value in graph.outputs})
+    inputs = [builder.view(value) for value in graph.inputs]
+    for node in reversed(nodes):
+        _find_homes(builder, node)
+    for node in nodes:
+        builder.view(node.outputs[0])
+    ports = [*inputs, *(builder.homes[value] for value in graph.outputs), builder.fault]
+    return Lowered(builder.tasks, [view.storage for view in ports if view])
+
+
+@rule(Map)
+def _spell_out_scales(op: Map, node: Node, uses: Uses) -> Value | None:
+    """A store knows only one scale, so a map that has one for each index quantizes by arithmetic."""
+    if op.quant is None or op.quant.axis is None:
+        return None
+    limits = np.iinfo(op.dtype)
+
+    def quantize(*terms: Expr) -> Expr:
+        code = call("round", op.expr / terms[-2]) + terms[-1]
+        return call("select", code > limits.min, call("min", code, limits.max), limits.min)
+
+    codes = elementwise(quantize, *node.inputs, *along(op.quant, node.outputs[0].rank), dtype=op.dtype)
+    return Reinterpret(op.dtype, op.quant)(codes)
+
+
+def _anchor(op: Op) -> Op:
+    return _anchor(op.anchor) if isinstance(op, Fused) else op
+
+
+def _can_fuse(op: Fused, inputs: Sequence[Value]) -> bool:
+    # Only a store rounds to 16-bit floats, so nothing can follow an epilogue that gives them.
+    ends_in_half = isinstance(op.anchor, Fused) and op.anchor.epilogue.dtype in (FLOAT16, BFLOAT16)
+    return type(_anchor(op)) in kernels.ANCHORS and not ends_in_half and len(inputs) <= _MOST_FUSED_INPUTS
+
+
+def _stored_type(builder: Builder, value: Value) -> TensorType:
+    """Feature maps may be stored as halves. Sums, norms and other maps keep their range."""
+    producers = [x.op for x in value.node.inputs] if value.node and isinstance(value.op, Concat) else [value.op]
+    is_feature_map = all(
+        op and isinstance(_anchor(op), Conv | ConvTranspose | MatMul | Pool | Resize) for op in producers
+    )
+    halved = builder.half_storage and value.dtype == FLOAT32 and is_feature_map
+    return TensorType(value.shape, FLOAT16) if halved else value.type
+
+
+def _target(builder: Builder, value: Value) -> View:
+    if value not in builder.homes:
+        builder.homes[value] = View.dense(_stored_type(builder, value))
+    return builder.homes[value]
+
+
+def _find_homes(builder: Builder, node: Node) -> None:
+    """Passes the home of a result back through data movement, so that the kernel before writes it there."""
+    output = node.outputs[0]
+    if isinstance(node.op, Concat) or (isinstance(node.op, movement.OPS) and output in builder.homes):
+        for value, home in zip(node.inputs, movement.input_homes(node, _target(builder, output)), strict=False):
+            if home and value.node:
+                builder.homes.setdefault(value, home)
+
+
+def _lower_node(builder: Builder, node: Node) -> None:
+    op, output = node.op, node.outputs[0]
+    if isinstance(op, movement.OPS):
+        view = movement.lower(builder, node)
+        builder.views[output] = builder.homes.get(output, view)
+        builder.copy(view, builder.views[output])
+        return
+    targets = [_target(builder, value) for value in node.outputs]
+    if output.type.size and type(op) in kernels.PLAIN:
+        kernels.PLAIN[type(op)](builder, op, node.inputs, targets)
+    elif output.type.size:
+        anchor, inputs, result = _unfuse(builder, op, node.inputs, targets[0])
+        kernels.ANCHORS[type(anchor)](builder, anchor, inputs, result)
+    builder.views.update(zip(node.outputs, targets, strict=True))
+
+
+def _unfuse(builder: Builder, op: Op, inputs: Sequence[Value], target: View) -> tuple[Op, Sequence[Value], Result]:
+    """The anchor, its inputs, and what is to become of its numbers."""
+    if isinstance(op, Fused):
+        anchor, anchor_inputs, result = _unfuse(builder, op.anchor, inputs[: op.anchor_inputs], target)
+        epilogue, operands = op.epilogue, inputs[op.anchor_inputs :]
+    elif isinstance(op, Map):
+        anchor, anchor_inputs, result = op, (), Result((target,), ())
+        epilogue, operands = op, inputs
+    else:
+        (tensor,) = op.infer([value.type for value in inputs])
+        return op, inputs, Result((target,), (Stage(operand(0, reads_as_real(tensor)), 0, tensor),))
+    views = (builder.numbers(value).broadcast(target.shape) for value in operands)
+    stage = Stage(epilogue.expr, len(operands), TensorType((), epilogue.dtype, epilogue.quant))
+    return anchor, anchor_inputs, Result((*result.views, *views), (*result.stages, stage))

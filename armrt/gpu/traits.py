@@ -1,0 +1,59 @@
+"""What kernels need to know of a device. They are chosen by these, and never by its name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from armrt.gpu.code import ALONE, Team
+
+USUAL_GROUP = 64  # a multiple of every Mali's warp, and within every Mali's limit for any kernel
+
+# Each extension's DOT(a, b, sum), which adds the products of two char4s to an int. The best is first.
+DOT_PRODUCTS = {
+    "cl_arm_integer_dot_product_accumulate_int8": (
+        "#pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable\n"
+        "#define DOT(a, b, sum) arm_dot_acc(a, b, sum)"
+    ),
+    "cl_arm_integer_dot_product_int8": (
+        "#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable\n"
+        "#define DOT(a, b, sum) (arm_dot(a, b) + (sum))"
+    ),
+    "cl_khr_integer_dot_product": "#define DOT(a, b, sum) (dot_4x8packed_ss_int(as_uint(a), as_uint(b)) + (sum))",
+    None: "#define DOT(a, b, sum) ((a).s0 * (b).s0 + (a).s1 * (b).s1 + (a).s2 * (b).s2 + (a).s3 * (b).s3 + (sum))",
+}
+
+HALF_ARITHMETIC = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable"
+HALF_PROBE = f"""{HALF_ARITHMETIC}
+kernel void probe(global const half8 *x, global float *y) {{
+    half4 sum = (half4)((half)y[0]);
+    sum += x[0].s7 * x[1].lo;
+    y[0] = (float)sum.s3;
+}}"""
+
+
+def dot_probe(extension: str | None) -> str:
+    return DOT_PRODUCTS[extension] + "\nkernel void probe(global char4 *x, global int *y) { *y = DOT(x[0], x[1], *y); }"
+
+
+@dataclass(frozen=True)
+class Traits:
+    largest_group: int
+    largest_extents: tuple[int, ...]
+    """The most threads of a work group along each of its axes."""
+    largest_buffer: int
+    busy_threads: int
+    """About how many threads it takes to occupy the device."""
+    lanes: int
+    """The floats in a vector: 4, or 8 where the device asks for more."""
+    shares_memory: bool
+    has_long: bool
+    dot_product: str | None = None
+    half_arithmetic: bool = False
+
+    def team(self, sums: int, terms: int, most: int) -> Team:
+        """Shares out `sums` of `terms` each, if there are too few of them to occupy the device."""
+        group = min(USUAL_GROUP, self.largest_group, *self.largest_extents[:2])
+        size = 1
+        while sums * size < self.busy_threads and 2 * size <= min(most, group, terms // 2):
+            size *= 2
+        return ALONE if size == 1 else Team(size, min(group // size, sums))

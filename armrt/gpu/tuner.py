@@ -1,0 +1,87 @@
+"""Picks each launch's variant and work group by timing them on the device, and remembers the winners."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from armrt.gpu.builder import Task
+from armrt.gpu.cache import Cache
+from armrt.gpu.code import Kernel
+from armrt.gpu.device import Device
+from armrt.gpu.launch import Launch, Shape, work_group
+from armrt.gpu.workspace import Layout, Workspace, seconds
+
+_LEVELS = ("off", "quick", "full")
+_SHAPES = {
+    "quick": [Shape(), Shape(32, 4), Shape(64, 64), Shape(128, 8), Shape(256, 16)],
+    "full": [Shape(), *(Shape(threads, width) for threads in (16, 32, 64, 128, 256) for width in (2, 8, 32))],
+}
+_TRIALS = 3
+_MARGIN = 0.97  # a rival must win by more than noise
+
+
+class _Choice(NamedTuple):
+    level: str = "off"
+    variant: int = 0
+    threads: int = Shape().threads
+    width: int = Shape().width
+
+
+def tuned(
+    device: Device, tasks: Sequence[Task], likely: Sequence[Kernel], layout: Layout, level: str, cache: Cache
+) -> list[Launch]:
+    """A launch for each task, whose first variants are `likely`. Earlier results are used at any level."""
+    keys = [_key(task, kernel) for task, kernel in zip(tasks, likely, strict=True)]
+    choices = {key: _Choice(*json.loads(cache.read(key) or "[]")) for key in keys}
+    wanting = {
+        key: task
+        for key, task in zip(keys, tasks, strict=True)
+        if _LEVELS.index(choices[key].level) < _LEVELS.index(level)
+    }
+    if wanting:
+        for key, choice in zip(wanting, _race(device, list(wanting.values()), layout, level), strict=True):
+            choices[key] = choice
+            cache.write(key, json.dumps(choice).encode())
+    launches = []
+    for key, task, kernel in zip(keys, tasks, likely, strict=True):
+        _, variant, threads, width = choices[key]
+        launches.append(Launch(task.variants[variant]() if variant else kernel, Shape(threads, width), task.work))
+    return launches
+
+
+def _key(task: Task, kernel: Kernel) -> str:
+    """What the time depends on. Scales and places in memory are left out, so that models share results."""
+    sizes = [int(argument) for argument in kernel.arguments if isinstance(argument, np.int32)]
+    return f"tuning {kernel.name} {len(task.variants)} {kernel.grid} {sizes}"
+
+
+def _race(device: Device, tasks: Sequence[Task], layout: Layout, level: str) -> Iterator[_Choice]:
+    from tqdm import tqdm  # noqa: PLC0415 - only tuning pays for the import
+
+    workspace = Workspace(device, layout, profiles=True)
+    for task in tqdm(tasks, f"Tuning for {device.handle.name}", unit="layer", leave=False, disable=None):
+        kernels = [variant() for variant in task.variants[: None if level == "full" else 1]]
+        device.prepare(kernels, None)
+        best, least = _Choice(level), float("inf")
+        for variant, kernel in enumerate(kernels):
+            launches = (Launch(kernel, shape, task.work) for shape in reversed(_SHAPES[level]))
+            distinct = {work_group(launch, device.traits, launch.shape.threads): launch for launch in launches}
+            for launch in sorted(distinct.values(), key=lambda launch: launch.shape != Shape()):
+                if (taken := _time(workspace, launch)) < _MARGIN * least:
+                    best, least = _Choice(level, variant, *launch.shape), taken
+        yield best
+
+
+def _time(workspace: Workspace, launch: Launch) -> float:
+    bound = workspace.bind(launch)
+    try:
+        trials = [bound.enqueue(workspace.queue) for _ in range(_TRIALS)]
+        workspace.queue.finish()
+    except cl.Error:  # a variant may need more registers than its work group can have
+        return float("inf")
+    return min(map(seconds, trials))

@@ -1,0 +1,174 @@
+"""Device memory: the plan of the arena, and the buffers of one executable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from armrt import memory
+from armrt.backend import Memory
+from armrt.errors import DeviceError
+from armrt.gpu.code import Kernel, Offset
+from armrt.gpu.device import Device
+from armrt.gpu.launch import Launch, Piece, pieces, work_group
+from armrt.gpu.views import Storage
+from armrt.tensor import Array
+
+Flags = cl.mem_flags
+
+
+def storages(kernel: Kernel) -> list[Storage]:
+    return [argument for argument in kernel.arguments if isinstance(argument, Storage)]
+
+
+class Arena(NamedTuple):
+    nbytes: int
+    offsets: Mapping[Storage, int]
+
+
+class Layout(NamedTuple):
+    """Where all of a program's storage is."""
+
+    arenas: Sequence[Arena]
+    ports: Sequence[Storage]
+    """Inputs and outputs, each in a buffer of its own."""
+    weights: Mapping[Storage, cl.Buffer]
+    memory: Memory
+
+
+def plan(
+    kernels: Sequence[Kernel], ports: Sequence[Storage], weights: Mapping[Storage, cl.Buffer], largest_buffer: int
+) -> Layout:
+    """One arena, unless it would be larger than the device lets a buffer be."""
+    lifetimes: dict[Storage, memory.Buffer] = {}
+    elsewhere = {*ports, *weights}
+    for index, kernel in enumerate(kernels):
+        for storage in storages(kernel):
+            if storage not in elsewhere:
+                lifetimes[storage] = (lifetimes.get(storage, (index,))[0], index + 1, storage.nbytes)
+
+    def pack(members: Sequence[Storage]) -> tuple[list[Arena], int]:
+        offsets, nbytes, bound = memory.pack([lifetimes[storage] for storage in members])
+        if nbytes <= largest_buffer or len(members) == 1:
+            return [Arena(nbytes, dict(zip(members, offsets, strict=True)))], bound
+        return pack(members[::2])[0] + pack(members[1::2])[0], bound  # neighbours in time are what overlap
+
+    arenas, bound = pack(list(lifetimes))
+    weight_bytes = sum({storage.constant: storage.nbytes for storage in weights}.values())
+    return Layout(arenas, ports, weights, Memory(sum(arena.nbytes for arena in arenas), bound, weight_bytes))
+
+
+def upload(device: Device, array: Array) -> cl.Buffer:
+    data = _bytes(np.ascontiguousarray(array)) if array.size else np.zeros(1, np.uint8)
+    return cl.Buffer(device.context, Flags.READ_ONLY | Flags.COPY_HOST_PTR, hostbuf=data)
+
+
+def _bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+class Bound(NamedTuple):
+    """A kernel whose arguments are set."""
+
+    kernel: cl.Kernel
+    pieces: Sequence[Piece]
+
+    def enqueue(self, queue: cl.CommandQueue) -> list[cl.Event]:
+        return [cl.enqueue_nd_range_kernel(queue, self.kernel, *piece) for piece in self.pieces]
+
+
+def seconds(events: Iterable[cl.Event]) -> float:
+    """The device's time for finished commands of a queue that profiles."""
+    return sum(event.profile.end - event.profile.start for event in events) * 1e-9
+
+
+class Workspace:
+    """The buffers of a layout, all zero at first, and a queue."""
+
+    def __init__(self, device: Device, layout: Layout, profiles: bool) -> None:
+        self._device = device
+        properties = cl.command_queue_properties.PROFILING_ENABLE if profiles else 0
+        self.queue = cl.CommandQueue(device.context, properties=properties)
+        self._places = {storage: (buffer, 0) for storage, buffer in layout.weights.items()}
+        for arena in layout.arenas:
+            buffer = self._allocate(arena.nbytes, 0)
+            self._places.update({storage: (buffer, offset) for storage, offset in arena.offsets.items()})
+        mappable = Flags.ALLOC_HOST_PTR if device.traits.shares_memory else 0
+        self._places.update({port: (self._allocate(port.nbytes, mappable), 0) for port in layout.ports})
+
+    def bind(self, launch: Launch) -> Bound:
+        kernel = self._device.instance(launch.kernel)
+        for index, argument in enumerate(launch.kernel.arguments):
+            if isinstance(argument, Storage):
+                kernel.set_arg(index, self._places[argument][0])
+            elif isinstance(argument, Offset):
+                start = self._places[argument.storage][1] // argument.itemsize
+                kernel.set_arg(index, np.int32(start + argument.elements))
+            else:
+                kernel.set_arg(index, argument)
+        limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device.handle)
+        return Bound(kernel, pieces(launch, work_group(launch, self._device.traits, limit)))
+
+    def port(self, storage: Storage, is_input: bool) -> Port:
+        kind = MappedPort if self._device.traits.shares_memory and storage.nbytes else Port
+        return kind(self.queue, self._places[storage][0], is_input)
+
+    def _allocate(self, nbytes: int, flags: int) -> cl.Buffer:
+        """Drivers put off allocating until a buffer is used, so it is filled now, where a failure is plain."""
+        try:
+            buffer = cl.Buffer(self._device.context, Flags.READ_WRITE | flags, max(nbytes, 1))
+            cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), 0, buffer.size).wait()
+        except cl.Error as error:
+            raise DeviceError(f"{self._device.handle.name} has no room for {nbytes} more bytes ({error})") from None
+        return buffer
+
+
+class Port:
+    """Carries an array to or from the device by a copy. A run calls `before`, launches, `after`, waits, `finish`."""
+
+    def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer, is_input: bool) -> None:
+        self._queue = queue
+        self._buffer = buffer
+        self._is_input = is_input
+        self._copying: cl.Event | None = None  # pyopencl waits for a copy whose event is dropped
+
+    def before(self, array: Array) -> None:
+        if self._is_input and array.size:
+            self._copying = cl.enqueue_copy(self._queue, self._buffer, _bytes(array), is_blocking=False)
+
+    def after(self, array: Array) -> None:
+        if not self._is_input and array.size:
+            self._copying = cl.enqueue_copy(self._queue, _bytes(array), self._buffer, is_blocking=False)
+
+    def finish(self, array: Array) -> None:
+        self._copying = None
+
+
+class MappedPort(Port):
+    """Where memory is shared, the buffer is the host's between runs. Mapping it then costs no wait of its own."""
+
+    def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer, is_input: bool) -> None:
+        super().__init__(queue, buffer, is_input)
+        self._mapped = self._map()
+        queue.finish()
+
+    def before(self, array: Array) -> None:
+        if self._is_input:
+            self._mapped[:] = _bytes(array)
+        self._mapped.base.release(self._queue)  # type: ignore[union-attr]
+        del self._mapped  # its address may differ next time
+
+    def after(self, array: Array) -> None:
+        self._mapped = self._map()
+
+    def finish(self, array: Array) -> None:
+        if not self._is_input:
+            _bytes(array)[:] = self._mapped
+
+    def _map(self) -> Array:
+        flags = cl.map_flags.WRITE_INVALIDATE_REGION if self._is_input else cl.map_flags.READ
+        shape = (self._buffer.size,)
+        return cl.enqueue_map_buffer(self._queue, self._buffer, flags, 0, shape, np.uint8, is_blocking=False)[0]
