@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -138,12 +139,18 @@ def dtype_name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else dtype.name
 
 
+def check_size(shape: Iterable[int]) -> None:
+    """Refuses a shape too large to index with 32 bits. An empty axis does not excuse the others."""
+    require(math.prod(filter(None, shape)) < 1 << 31, "a tensor would pass the limit of 2**31 - 1 elements")
+
+
 def check_type(tensor: TensorType) -> TensorType:
     """Returns `tensor`, having checked that its parts are offered and agree with each other."""
     shape, dtype, quant = tensor
     if dtype not in DTYPES:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
     require(min(shape, default=0) >= 0, "a dimension is negative")
+    check_size(shape)
     if quant is not None:
         require(dtype.kind in "iu", "only integers can be quantized")
         if quant.axis is not None and shape[quant.axis : quant.axis + 1] != quant.scale.shape:

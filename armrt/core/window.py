@@ -11,7 +11,7 @@ import numpy as np
 
 from armrt.errors import require
 from armrt.graph import Op
-from armrt.tensor import Array, Shape, TensorType
+from armrt.tensor import Array, Shape, TensorType, check_size
 
 Pads = tuple[tuple[int, int], ...]
 """What is added before and after, along each axis."""
@@ -52,6 +52,7 @@ class Window(Op):
     def _slide(self, x: TensorType, window: Shape) -> Shape:
         self._check(x, window)
         require(min(map(min, self.pads)) >= 0, "padding cannot be negative")
+        check_size(size + sum(pad) for size, pad in zip(x.shape, ((0, 0), *self.pads, (0, 0)), strict=True))
         positions = self.positions(x.shape[1:-1], window)
         require(min(positions) > 0, f"a window spanning {list(self.spans(window))} does not fit")
         return positions
@@ -125,6 +126,7 @@ class ConvTranspose(Window):
         x, weights = inputs[:2]
         self._check(x, weights.shape[1:-1])
         full = self._uncropped(x.shape[1:-1], weights.shape[1:-1])
+        check_size((x.shape[0], *full, weights.shape[0]))
         space = [size - sum(pad) for size, pad in zip(full, self.pads, strict=True)]
         require(min(*space, *x.shape[1:-1]) > 0, "nothing is left of the result")
         return [TensorType((x.shape[0], *space, weights.shape[0]))]

@@ -96,7 +96,7 @@ def _quant(tensor: Tensor) -> Quant:
 
 
 def _settled(tensor: Tensor, spec: Spec) -> TensorType:
-    if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) >= 1 << 40:
+    if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) >= 1 << 31:
         raise ModelError(f"tensor {spec.name!r} has the impossible shape {list(tensor.shape)}")
     return TensorType(tensor.shape, DTYPES[tensor.type], spec.quant)
 

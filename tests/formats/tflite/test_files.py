@@ -212,6 +212,8 @@ def test_an_option_from_a_newer_schema_is_refused():
         (Operator("ADD", [feed(X), Tensor(name="lost")], [Tensor()]), "'lost' is read, but has no data"),
         (Operator("SOFTMAX", [feed(X)], [Tensor()]), "lacks its options"),
         (dense(Tensor("float32", (2**20, 4), name="vast", data=X)), "'vast' is .* 16 bytes"),
+        (Operator("PAD", [feed(X), [[0, 2**30], [0, 0]]], [Tensor()]), "limit of 2"),
+        (Operator("MIRROR_PAD", [feed(X), [[0, 2**28], [0, 0]]], [Tensor()], mode=0), "must fit"),
         (dense(WEIGHTS.T, y=Tensor(name="logits")), "layer 'logits'"),
     ],
 )

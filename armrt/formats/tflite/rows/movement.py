@@ -18,7 +18,6 @@ ROWS.update(
     DEPTH_TO_SPACE=lambda x, *, block_size: layers.depth_to_space(x, block_size),
     EXPAND_DIMS=lambda x, axis: layers.expand_dims(x, integer(axis)),
     FILL=lambda shape, value: layers.fill(ints(shape), value),
-    MIRROR_PAD=lambda x, pads, *, mode: layers.pad(x, pairs(pads), mode.lower()),
     RANK=layers.rank,
     REVERSE_V2=lambda x, axes: layers.reverse(x, ints(axes)),
     SHAPE=layers.shape,
@@ -57,6 +56,13 @@ def _pack(first: Value, *others: Value, axis: int = 0) -> Value:
 def _pad(x: Value, pads: Value, value: Value | None = None) -> Value:
     require(min(ints(pads), default=0) >= 0, "padding cannot be negative")
     return layers.pad(x, pairs(pads), value=0 if value is None else value)
+
+
+@row("MIRROR_PAD")
+def _mirror_pad(x: Value, pads: Value, *, mode: str = "REFLECT") -> Value:
+    fits = all(0 <= count <= size for size, pair in zip(x.shape, pairs(pads), strict=False) for count in pair)
+    require(fits, f"the padding must fit inside {x.type}")
+    return layers.pad(x, pairs(pads), "reflect" if mode == "REFLECT" else "symmetric")
 
 
 @row("STRIDED_SLICE")
