@@ -1,6 +1,7 @@
 project(
   'armrt',
   'c', 'cython',
+  version: run_command('sed', '-n', 's/^__version__ = "\(.*\)"/\\1/p', 'armrt/__init__.py', check: true).stdout().strip(),
   meson_version: '>=1.4',
   default_options: ['buildtype=release', 'c_std=gnu11', 'warning_level=2', 'python.allow_limited_api=false'],
 )
@@ -10,6 +11,6 @@ python = import('python').find_installation(pure: false)
 install_subdir(
   'armrt',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['_kernels', '__pycache__'],
+  exclude_directories: ['_kernels'],
 )
 subdir('armrt/_kernels')

@@ -28,7 +28,6 @@ CORES = {
 # NumPy and Pillow are Debian's, as on a board: PyPI has neither for 32-bit Arm.
 _DEBIAN_PACKAGES = ["python3", "python3-numpy", "python3-pil"]
 _PYPI_PACKAGES = ["flatbuffers", "protobuf", "pytest", "hypothesis"]
-_WITHOUT_DEPENDENCIES = ["tflite"]  # it asks for NumPy
 
 
 def _unpack_debian(architecture: Architecture, home: Path) -> None:
@@ -61,12 +60,11 @@ def _install(architecture: Architecture, home: Path) -> None:
     _unpack_debian(architecture, home)
     version = (home / "root/usr/bin/python3").resolve().name.removeprefix("python")
     platforms = [f"--platform=manylinux_2_{glibc}_{architecture.wheel}" for glibc in range(17, 37)]
-    pip = [toolchain() / "pip", "install", "--only-binary=:all:", f"--python-version={version}", *platforms]
+    pip = [str(toolchain() / "pip"), "install", "--only-binary=:all:", f"--python-version={version}", *platforms]
     run(*pip, "--upgrade", "--target", home / "site", *_PYPI_PACKAGES)
-    run(*pip, "--upgrade", "--target", home / "site", "--no-deps", *_WITHOUT_DEPENDENCIES)
 
 
-def write_launcher(core: Core, path: Path, packages: list[Path]) -> None:
+def write_launcher(core: Core, path: Path, packages: Path) -> None:
     """Writes a script that runs the board's Python, with `packages` importable.
 
     The emulated Python can only start the host's programs. It takes the script for `sys.executable`,
@@ -74,13 +72,13 @@ def write_launcher(core: Core, path: Path, packages: list[Path]) -> None:
     """
     architecture = core.architecture
     qemu = require_program(architecture.qemu, "qemu-user")
-    wanted = str([_DEBIAN_PACKAGES, _PYPI_PACKAGES, _WITHOUT_DEPENDENCIES])
+    wanted = str(_DEBIAN_PACKAGES + _PYPI_PACKAGES)
     home = cached(f"board-{architecture.wheel}", partial(_install, architecture), wanted)
     usr = home / "root/usr"
     libraries = usr / "lib" / architecture.gnu
     settings = {
         "PYTHONHOME": usr,
-        "PYTHONPATH": ":".join(map(str, [*packages, home / "site"])),
+        "PYTHONPATH": f"{packages}:{home / 'site'}",
         "PYTHONSAFEPATH": 1,  # or the source folder armrt/ would hide the wheel
         "PYTHONNOUSERSITE": 1,
         "LD_LIBRARY_PATH": f"{libraries}:{libraries}/blas:{libraries}/lapack",

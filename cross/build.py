@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools import ARCHITECTURES, PROJECT, Architecture, require_program, run, toolchain
+from tools import ARCHITECTURES, PROJECT, Architecture, build_folder, require_program, run, toolchain
 
 HERE = Path(__file__).resolve().parent
 GLIBC = "2.28"
@@ -83,11 +83,6 @@ def zig_files(architecture: Architecture, tools: Path, folder: Path) -> list[Pat
     return [write_if_changed(folder / "constants.ini", constants), HERE / "zig.ini"]
 
 
-def build_folder(architecture: str, compiler: str = "zig", version: str | None = None) -> Path:
-    """Kept between builds. It holds the objects too, with the symbols that the wheel is stripped of."""
-    return PROJECT / "build" / f"{architecture}-{compiler}-{version or 'abi3'}"
-
-
 def build(architecture: Architecture, compiler: str, version: str | None, werror: bool) -> Path:
     if compiler == "gcc":
         require_program(f"{architecture.gnu}-gcc", f"gcc-{architecture.gnu.replace('_', '-')}")
@@ -110,15 +105,19 @@ def build(architecture: Architecture, compiler: str, version: str | None, werror
     platform = {"_PYTHON_HOST_PLATFORM": f"linux-{architecture.wheel}"}
     python_tag = "cp" + (version or STABLE_ABI).replace(".", "")
     tags = [f"--python-tag={python_tag}", f"--abi-tag={python_tag if version else 'abi3'}"]
+    if compiler == "zig":  # it drops the link to a C library that a module never calls, which puzzles auditwheel
+        tags.append(f"--platform-tag=manylinux_{GLIBC.replace('.', '_')}_{architecture.wheel}")
 
     with tempfile.TemporaryDirectory() as name:
         plain, repaired = Path(name, "plain"), Path(name, "repaired")
         run(
             tools / "pyproject-build", "--wheel", "--no-isolation", "-o", plain, *settings, PROJECT, env=path | platform
         )
-        run(tools / "wheel", "tags", "--remove", *tags, *plain.iterdir())  # they named the Python that built it
+        run(tools / "wheel", "tags", "--remove", *tags, *plain.iterdir())
         run(tools / "auditwheel", "repair", "-w", repaired, *plain.iterdir(), env=path)
         (wheel,) = repaired.iterdir()
+        if version is None:
+            run(tools / "abi3audit", "--strict", wheel)
         dist = PROJECT / "dist"
         dist.mkdir(exist_ok=True)
         for earlier in dist.glob(f"armrt-*-{python_tag}-*_{architecture.wheel}.whl"):

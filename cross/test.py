@@ -1,5 +1,6 @@
 """Runs pytest against a wheel on an emulated Arm core. Arguments not listed here go to pytest.
 
+With none, it runs a sample of the kernel tests, and published models if there is a corpus.
 ARMRT_TEST_EXAMPLES sets how many cases each Hypothesis test tries (here, 5 by default).
 """
 
@@ -7,14 +8,15 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 from board import CORES, write_launcher
-from tools import PROJECT
+from tools import PROJECT, locked
+
+QUICK_SELECTION = ["-q", "--sample=12", PROJECT / "tests/cpu/test_targets.py", PROJECT / "tests/operators"]
 
 
 def install(wheel: Path, site: Path) -> None:
@@ -42,12 +44,12 @@ def main() -> None:
         parser.error(f"{options.cpu} needs the wheel that this makes: python cross/build.py {architecture}")
 
     folder = PROJECT / "build" / f"emulated-{architecture}"
-    install(options.wheel, folder / "site")
-    shutil.copy2(PROJECT / "cross/emulated.py", folder)
+    with locked(folder):
+        install(options.wheel, folder / "site")
     python = folder / f"python-{options.cpu}"
-    write_launcher(core, python, [folder / "site", folder])
+    write_launcher(core, python, folder / "site")
     if not options.run:
-        arguments = ["-m", "pytest", "-p", "emulated", "-p", "no:cacheprovider", *arguments]
+        arguments = ["-m", "pytest", "-p", "no:cacheprovider", *(arguments or QUICK_SELECTION)]
     settings = {"ARMRT_TEST_EXAMPLES": "5", **os.environ, "ARMRT_EXPECTED_TARGET": core.best_target}
     sys.exit(subprocess.run([python, *arguments], env=settings).returncode)
 

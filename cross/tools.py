@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import sys
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,11 @@ ARCHITECTURES = {
 }
 
 
+def build_folder(architecture: str, compiler: str = "zig", version: str | None = None) -> Path:
+    """Kept between builds. It holds the objects, which have the symbols that the wheel lacks."""
+    return PROJECT / "build" / f"{architecture}-{compiler}-{version or 'abi3'}"
+
+
 def require_program(name: str, package: str) -> str:
     """The path of a program that Debian's `package` provides."""
     return shutil.which(name) or sys.exit(f"{name} is missing. Install it with: sudo apt-get install {package}")
@@ -51,13 +57,20 @@ def run(*command: str | Path, env: Mapping[str, str] | None = None) -> str:
     return done.stdout
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other runs of these scripts from changing it meanwhile."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / ".lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def cached(name: str, fill: Callable[[Path], None], version: str = "") -> Path:
     """A folder of the cache, which `fill` has completed once for each `version`."""
     folder = CACHE / name
-    folder.mkdir(parents=True, exist_ok=True)
     stamp = folder / f".complete-{zlib.crc32(version.encode()):08x}"
-    with open(folder / ".lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder):
         if not stamp.exists():
             print(f"Preparing {folder}", file=sys.stderr)
             fill(folder)

@@ -1,5 +1,7 @@
 """The choice of kernel target. cross/test.py runs this on each emulated core."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -15,6 +17,8 @@ def test_the_best_target_is_the_default(monkeypatch):
     monkeypatch.delenv(TARGET_VARIABLE, raising=False)
     built = {target for target, *_ in targets.kernels()}
     assert chosen_target() == [name for name in NAMES if name in built and targets.can_run(name)][-1]
+    if expected := os.environ.get("ARMRT_EXPECTED_TARGET"):  # from whoever knows which core this is
+        assert [name for name in NAMES if targets.can_run(name)][-1] == expected
 
 
 @pytest.mark.parametrize("name", [*(name for name in NAMES if not targets.can_run(name)), "sve"])

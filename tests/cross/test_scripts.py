@@ -1,0 +1,74 @@
+import os
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+CROSS = Path(__file__).parents[2] / "cross"
+
+
+@pytest.fixture
+def disassembly(monkeypatch):
+    monkeypatch.syspath_prepend(CROSS)
+    return import_module("disassembly")
+
+
+@pytest.fixture
+def assemble(tmp_path):
+    if not shutil.which("llvm-mc"):
+        pytest.skip("llvm-mc is not installed")
+
+    def object_file(name, code):
+        command = ["llvm-mc", "-triple=aarch64", "-mattr=+v8.2a,+dotprod", "-filetype=obj", "-o", tmp_path / name]
+        subprocess.run(command, input=code, text=True, check=True)
+        return tmp_path / name
+
+    return object_file
+
+
+DOT = "sdot v0.4s, v1.16b, v2.16b"
+ATOMIC = "ldaddal w0, w0, [x1]"
+
+
+@pytest.mark.parametrize(
+    ("code", "is_allowed"),
+    [
+        ("fmla v0.4s, v1.4s, v2.4s", True),
+        (f"ldrb w16, [x16]; cbz w16, 1f; {ATOMIC}; 1: ret", True),
+        (ATOMIC, False),
+        (DOT, False),
+    ],
+)
+def test_only_dispatched_targets_may_pass_armv8_0(disassembly, assemble, code, is_allowed):
+    path = assemble("code.o", code)
+    assert is_allowed == (not list(disassembly.baseline_faults({path: "-DTARGET=neon "}, [])))
+    assert not list(disassembly.baseline_faults({path: "-DTARGET=neon_dot "}, [path]))
+
+
+def test_what_the_linker_adds_is_checked(disassembly, assemble):
+    objects = {assemble("dot.o", DOT): "-DTARGET=neon_dot "}
+    (fault,) = disassembly.baseline_faults(objects, [assemble("linked.o", f"{DOT}; {ATOMIC}")])
+    assert "linked modules" in fault
+
+
+@pytest.mark.parametrize(("source", "spills"), [("[x0]", 0), ("[sp, #16]", 1)])
+def test_spills_count_only_inside_the_loop(disassembly, assemble, source, spills):
+    path = assemble("gemm.o", f"str q8, [sp]; 1: ldr q1, {source}; {DOT}; subs x2, x2, #1; b.ne 1b; ret")
+    faults = list(disassembly.spill_faults({path: "-DTARGET=neon_dot -c micro/gemm_i8.c"}))
+    assert ["uses the stack" in fault for fault in faults] == [True] * spills
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        (["build.py", "aarch64", "--compiler=gcc"], "apt-get install gcc-aarch64-linux-gnu"),
+        (["test.py", "absent.whl", "--cpu=cortex-a7"], "python cross/build.py armv7l"),
+    ],
+)
+def test_what_is_missing_is_named_with_its_remedy(arguments, remedy):
+    done = subprocess.run([sys.executable, *arguments], cwd=CROSS, env=os.environ | {"PATH": ""}, capture_output=True)
+    assert done.returncode
+    assert remedy in done.stderr.decode()
