@@ -138,7 +138,7 @@ class Expr:
 
 
 Term = Expr | float
-_COMMUTATIVE = {"add", "mul", "min", "max", "equal", "bit_and", "bit_or", "bit_xor"}
+COMMUTATIVE = {"add", "mul", "min", "max", "equal", "bit_and", "bit_or", "bit_xor"}
 
 
 def operand(index: int, is_real: bool = True) -> Expr:
@@ -175,7 +175,7 @@ def call(name: str, *terms: Term) -> Expr:
     operands, kinds = [number(term) for term in terms], PRIMITIVES[name].kinds
     deciding = operands[1:] if name == "select" else operands
     is_real = kinds == "real" or (kinds == "both" and any(x.is_real for x in deciding))
-    if name in _COMMUTATIVE and operands[0].name == "number":
+    if name in COMMUTATIVE and operands[0].name == "number":
         operands.reverse()
     return Expr(name, is_real, tuple(map(to_real if is_real else to_int, operands)))
 

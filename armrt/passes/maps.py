@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from armrt.core import Map, Reshape
+import numpy as np
+
+from armrt.core import Map
 from armrt.core.elementwise import broadcast_shapes, reads_as_real
 from armrt.core.expression import Expr, call, number, operand, substitute, walk
 from armrt.graph import Node, Value
+from armrt.passes.algebra import simplify
 from armrt.passes.rewrite import Uses, rule
-from armrt.tensor import BOOL, FLOAT32, INT64
+from armrt.passes.view import moves_freely, reshape
+from armrt.tensor import BOOL, FLOAT32, INT64, TensorType
 
 MOST_INPUTS = 6
 MOST_PARTS = 48
@@ -33,43 +37,70 @@ def tidy_map(op: Map, expr: Expr, inputs: Sequence[Value]) -> tuple[Map, list[Va
     for value in inputs:
         if value.type.size != 1 and broadcast_shapes([x.shape for x in kept]) != shape:
             kept.setdefault(value, len(kept))
-    return Map(substitute(expr, terms), op.dtype, op.quant), list(kept)
+    return Map(simplify(substitute(expr, terms)), op.dtype, op.quant), list(kept)
 
 
-def _rebuilt(op: Map, inputs: Sequence[Value], node: Node) -> Value:
-    result, shape = op(*inputs), node.outputs[0].shape
-    return result if result.shape == shape else Reshape(shape)(result)
+def rebuild(node: Node, op: Map, expr: Expr, inputs: Sequence[Value]) -> Value:
+    """What replaces the result of a map's `node`, once it computes `expr` from these inputs."""
+    op, inputs = tidy_map(op, expr, inputs)
+    return reshape(op(*inputs), node.outputs[0].shape)
+
+
+def is_per_channel(x: Value) -> bool:
+    """Whether `x` is a constant that varies along the last axis at most."""
+    return x.constant is not None and all(size == 1 for size in x.shape[:-1])
 
 
 @rule(Map)
 def tidy(op: Map, node: Node, uses: Uses) -> Value | None:
-    first, output = node.inputs[0], node.outputs[0]
-    if op.expr is operand(0, op.expr.is_real) and first.type == output.type:
-        return first
+    output = node.outputs[0]
+    if op.expr is operand(0, op.expr.is_real) and node.inputs[0].type == output.type:
+        return node.inputs[0]
     tidied, inputs = tidy_map(op, op.expr, node.inputs)
-    return None if (tidied, inputs) == (op, list(node.inputs)) else _rebuilt(tidied, inputs, node)
+    return None if (tidied, inputs) == (op, list(node.inputs)) else reshape(tidied(*inputs), output.shape)
+
+
+def _as_stored(result: Expr, tensor: TensorType) -> Expr:
+    """What reads back after `result` is stored as `tensor`."""
+    if tensor.dtype == BOOL and result.name not in ("equal", "less", "less_equal"):
+        return call("select", result, 1, 0)
+    if tensor.quant is None:
+        return result
+    scale, limits = float(tensor.quant.scale), np.iinfo(tensor.dtype)
+    low, high = (float(limit - int(tensor.quant.zero_point)) for limit in (limits.min, limits.max))
+    steps = call("round", result / scale)
+    return call("select", steps > low, call("min", steps, high), low) * scale + 0.0  # NaN is lowest, and -0 is 0
+
+
+def _is_byte(x: Value) -> bool:
+    return x.dtype.itemsize == 1 and x.quant is not None and moves_freely(x)
+
+
+def _share_a_table(node: Node, inner: Node) -> bool:
+    """Whether two maps that pass on 8-bit codes both follow from one 8-bit tensor."""
+    source, between = inner.inputs[0], inner.outputs[0]
+    return _is_byte(source) and _is_byte(between) and {*inner.inputs, *node.inputs} == {source, between}
 
 
 @rule(Map)
 def merge(op: Map, node: Node, uses: Uses) -> Value | None:
-    """Takes in a map that feeds only this one, where storing its result would have changed nothing."""
+    """Takes in a map that feeds only this one, where storing its result would have changed nothing.
+
+    It also does where the two make one table of 256 entries, in which their rounding costs nothing.
+    """
     for value in node.inputs:
         inner = value.op
         if not isinstance(inner, Map) or value.node is None or uses[value] > node.inputs.count(value):
             continue
-        if value.dtype not in (FLOAT32, INT64, BOOL) or value.quant or value.type.size != node.outputs[0].type.size:
+        is_exact = value.dtype in (FLOAT32, INT64, BOOL) and not value.quant
+        if value.type.size != node.outputs[0].type.size or not (is_exact or _share_a_table(node, value.node)):
             continue
         inputs = [*node.inputs, *value.node.inputs]
         terms = [operand(index, reads_as_real(x.type)) for index, x in enumerate(inputs)]
-        result = substitute(inner.expr, terms[len(node.inputs) :])
-        if value.dtype == BOOL and result.name not in ("equal", "less", "less_equal"):
-            result = call("select", result, 1, 0)
+        result = _as_stored(substitute(inner.expr, terms[len(node.inputs) :]), value.type)
         expr = substitute(op.expr, [result if x is value else term for x, term in zip(inputs, terms, strict=True)])
         largest = max(value.node.inputs, key=lambda x: x.type.size)
         merged, inputs = tidy_map(op, expr, [largest if x is value else x for x in inputs])
         if len(inputs) <= MOST_INPUTS and len(walk(merged.expr)) <= MOST_PARTS:
-            return _rebuilt(merged, inputs, node)
+            return reshape(merged(*inputs), node.outputs[0].shape)
     return None
-
-
-RULES = (tidy, merge)

@@ -28,6 +28,16 @@ def rule(op_type: type[SomeOp]) -> Callable[[Callable[[SomeOp, Node, Uses], Repl
     return lambda replace: Rule(op_type, replace)
 
 
+def count_uses(graph: Graph, nodes: Iterable[Node]) -> Uses:
+    return Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])
+
+
+def only_input(x: Value, op_type: type[Op]) -> Value | None:
+    """What `x` is computed from, if an operator of this type computes it from one input."""
+    node = x.node
+    return node.inputs[0] if node is not None and isinstance(node.op, op_type) and len(node.inputs) == 1 else None
+
+
 def rewrite(graph: Graph, rules: Iterable[Rule]) -> None:
     """Changes a settled graph in place."""
     by_type = defaultdict(list)
@@ -44,7 +54,7 @@ class _Sweep:
         self._graph = graph
         self._pending = graph.nodes()[::-1]
         self._alive = set(self._pending)
-        self._uses = Counter([*graph.outputs, *(value for node in self._pending for value in node.inputs)])
+        self._uses = count_uses(graph, self._pending)
         self._replaced: dict[Value, Value] = {}
 
     def run(self, rules: dict[type[Op], list[Rule]]) -> bool:

@@ -1,0 +1,88 @@
+"""Folds a scale and a shift for each channel into the float weights and bias that come before them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from armrt.core import Conv, ConvTranspose, Map, MatMul, Reshape, Slice, elementwise
+from armrt.core.expression import Expr, call, number, operand, walk
+from armrt.graph import Node, Value, constant
+from armrt.passes.maps import is_per_channel, rebuild, tidy_map
+from armrt.passes.patterns import replace_part
+from armrt.passes.rewrite import Uses, rule
+from armrt.tensor import FLOAT32, FLOATS
+
+
+def _has_float_weights(node: Node) -> bool:
+    if not isinstance(node.op, Conv | ConvTranspose | MatMul):
+        return False
+    return all(x.constant and x.dtype in FLOATS for x in node.inputs[1:])
+
+
+def _affine_part(expr: Expr, index: int, inputs: Sequence[Value]) -> tuple[Expr, Expr, Expr]:
+    """The largest `input * scale + shift` through which alone `expr` reads an input: it, scale and shift."""
+    parts = walk(expr)
+    fixed: set[Expr] = set()
+    for part in parts:
+        if is_per_channel(inputs[int(part.value)]) if part.name == "input" else fixed.issuperset(part.operands):
+            fixed.add(part)
+    found, scale, shift = operand(index), number(1.0), number(0.0)
+    while len(readers := [part for part in parts if found in part.operands]) == 1:
+        name, operands = readers[0].name, readers[0].operands
+        other = operands[-1] if operands[0] is found else operands[0]
+        if other not in fixed:
+            break
+        if name == "mul" or (name == "div" and operands[0] is found):
+            scale, shift = call(name, scale, other), call(name, shift, other)
+        elif name == "add" or (name == "sub" and operands[0] is found):
+            shift = call(name, shift, other)
+        elif name == "sub":
+            scale, shift = -scale, other - shift
+        else:
+            break
+        found = readers[0]
+    return found, scale, shift
+
+
+def _per_channel(expr: Expr, inputs: Sequence[Value], channels: int) -> Value:
+    """The values of an expression of constants, as a vector."""
+    op, operands = tidy_map(Map(expr), expr, [x if is_per_channel(x) else constant(0, x.dtype) for x in inputs])
+    values = op(*operands)
+    return Slice((0,), (int(values.type.size > 1),), (channels,))(Reshape((values.type.size,))(values))
+
+
+def _folded(anchor: Node, scale: Value | None, shift: Value) -> Value:
+    x, weights, *bias = anchor.inputs
+    if scale is not None:
+        along = (1,) * (weights.rank - 1)
+        shape = (*along, *scale.shape) if isinstance(anchor.op, MatMul) else (*scale.shape, *along)
+        weights = elementwise(lambda w, s: w * s, weights, Reshape(shape)(scale))
+    if bias:
+        shift = elementwise(lambda b, s, t: b * s + t, bias[0], scale or constant(1, FLOAT32), shift)
+    return anchor.op(x, weights, shift)
+
+
+@rule(Map)
+def fold_scale_and_shift(op: Map, node: Node, uses: Uses) -> Value | None:
+    for index, value in enumerate(node.inputs):
+        anchor = value.node
+        if anchor is None or uses[value] > 1 or not _has_float_weights(anchor):
+            continue
+        if value.shape != node.outputs[0].shape or not value.type.size:
+            continue
+        part, scale, shift = _affine_part(op.expr, index, node.inputs)
+        if part is operand(index):
+            continue
+        channels = value.shape[-1]
+        scales = None if scale is number(1.0) else _per_channel(scale, node.inputs, channels)
+        if scales is not None and not np.isfinite(scales.array()).all():
+            continue  # infinite weights of both signs would sum to NaN
+        inputs = list(node.inputs)
+        inputs[index] = _folded(anchor, scales, _per_channel(shift, node.inputs, channels))
+        return rebuild(node, op, replace_part(op.expr, part, operand(index)), inputs)
+    return None
+
+
+RULES = (fold_scale_and_shift,)

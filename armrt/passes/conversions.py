@@ -1,0 +1,143 @@
+"""Keeps quantized data quantized: removes conversions that the operators around them make needless."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armrt import core
+from armrt.core import Concat, Map, Pad, Reinterpret, convert
+from armrt.core.expression import operand, to_int, to_real
+from armrt.graph import Node, Op, Value
+from armrt.passes.rewrite import Rule, Uses, only_input, rule
+from armrt.passes.view import moves_freely
+from armrt.tensor import FLOAT32, TensorType
+
+_MOVERS = (core.Reshape, core.Transpose, core.Slice, core.Gather)
+_PRODUCTS = (core.Conv, core.ConvTranspose, core.MatMul)
+_OTHER_READERS = (core.Pool, core.Resize, core.Reduce, core.ArgReduce, core.Softmax, core.Normalize)
+_CONVERSIONS = (operand(0), operand(0, False), to_real(operand(0, False)), to_int(operand(0)))
+
+
+def _converted_source(x: Value) -> Value | None:
+    """What `x` is a mere conversion of."""
+    op = x.op
+    if isinstance(op, Map) and op.expr in _CONVERSIONS and x.node is not None and len(x.node.inputs) == 1:
+        return x.node.inputs[0]
+    return None
+
+
+def dequantized_source(x: Value) -> Value | None:
+    """The codes that `x` holds as float32, if they are of 16 bits or fewer and share one scale."""
+    source = _converted_source(x)
+    if source and source.quant and x.dtype == FLOAT32 and source.dtype.itemsize <= 2 and moves_freely(source):
+        return source
+    return None
+
+
+def _holds(wide: TensorType, narrow: TensorType) -> bool:
+    """Whether every number of type `narrow` survives a conversion to `wide`."""
+    if wide.quant is None or narrow.quant is None:
+        if narrow.is_real:
+            return wide.dtype == FLOAT32
+        return wide.quant is None and narrow.dtype.kind in "iu" and np.can_cast(narrow.dtype, wide.dtype)
+    if wide.quant.axis is not None or narrow.quant.axis is not None or narrow.dtype.itemsize > 2:
+        return False
+    shift = int(wide.quant.zero_point) - int(narrow.quant.zero_point)
+    inner, outer = np.iinfo(narrow.dtype), np.iinfo(wide.dtype)
+    return (
+        bool(wide.quant.scale == narrow.quant.scale)
+        and outer.min <= inner.min + shift <= inner.max + shift <= outer.max
+    )
+
+
+def _lossless_source(x: Value) -> Value | None:
+    source = _converted_source(x)
+    return source if source and _holds(x.type, source.type) else None
+
+
+@rule(Map)
+def read_unconverted(op: Map, node: Node, uses: Uses) -> Value | None:
+    """A map converts as it reads, so a conversion that lost nothing need not be stored for it."""
+    sources = [_lossless_source(x) for x in node.inputs]
+    inputs = [
+        source if source and source.type.is_real == x.type.is_real else x
+        for source, x in zip(sources, node.inputs, strict=True)
+    ]
+    if inputs != list(node.inputs):
+        return op(*inputs)
+    output = node.outputs[0]
+    if _converted_source(output) and sources[0] and sources[0].type == output.type:
+        return sources[0]
+    return None
+
+
+def _read_codes(op: Op, node: Node, uses: Uses) -> Value | None:
+    """These operators dequantize by themselves. A product does so only if both its factors are quantized."""
+    inputs = [dequantized_source(x) or x for x in node.inputs]
+    if inputs == list(node.inputs) or not all(x.quant for x in inputs[:2]):
+        return None
+    result = op(*inputs)
+    if result.quant and isinstance(op, core.Pool) and not _always_sees_input(op):
+        return None
+    return convert(result, node.outputs[0].dtype)
+
+
+def _always_sees_input(op: core.Pool) -> bool:
+    """The maximum of mere padding is -inf, which no code stands for."""
+    axes = zip(op.pads, op.window, op.dilations, strict=True)
+    return all(max(pad) < (size if dilation == 1 else 1) for pad, size, dilation in axes)
+
+
+def _move_codes(op: Op, node: Node, uses: Uses) -> Value | None:
+    """Moves the codes, which are smaller, and dequantizes after."""
+    source = dequantized_source(node.inputs[0])
+    return convert(op(source, *node.inputs[1:]), FLOAT32) if source else None
+
+
+@rule(Pad)
+def pad_codes(op: Pad, node: Node, uses: Uses) -> Value | None:
+    x, fill = node.inputs
+    source = dequantized_source(x)
+    if source is None or not fill.constant:
+        return None
+    code = convert(fill, source.dtype, source.quant)
+    return convert(op(source, code), FLOAT32) if code.type.decode(code.array()) == fill.array() else None
+
+
+@rule(Map)
+def join_codes(op: Map, node: Node, uses: Uses) -> Value | None:
+    """Quantizes the parts of a concatenation rather than the whole, if they come from codes."""
+    joined = _converted_source(node.outputs[0]) if op.quant and op.quant.axis is None else None
+    if joined is None or joined.node is None or not isinstance(joined.op, Concat) or uses[joined] > 1:
+        return None
+    if not all(x.constant or dequantized_source(x) for x in joined.node.inputs):
+        return None
+    return joined.node.op(*map(op, joined.node.inputs))
+
+
+@rule(Reinterpret)
+def merge_reinterprets(op: Reinterpret, node: Node, uses: Uses) -> Value | None:
+    (x,) = node.inputs
+    if x.type == node.outputs[0].type:
+        return x
+    source = only_input(x, Reinterpret)
+    return op(source) if source else None
+
+
+def _reinterpret_after(op: Op, node: Node, uses: Uses) -> Value | None:
+    """Keeps the quantization on codes that a file moves as plain integers, so that reinterprets meet."""
+    x = node.inputs[0]
+    source = only_input(x, Reinterpret)
+    if source and source.quant and not x.quant and moves_freely(source):
+        return Reinterpret(x.dtype)(op(source, *node.inputs[1:]))
+    return None
+
+
+RULES = (
+    read_unconverted,
+    pad_codes,
+    join_codes,
+    merge_reinterprets,
+    *(Rule(reader, _read_codes) for reader in (*_PRODUCTS, *_OTHER_READERS)),
+    *(Rule(mover, replace) for mover in _MOVERS for replace in (_move_codes, _reinterpret_after)),
+)
