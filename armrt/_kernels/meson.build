@@ -19,8 +19,11 @@ modules = {
   'control': {},
   'depthwise': {},
   'gemm': {},
+  'lines': {},
   'map': {},
+  'movement': {},
   'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')]},
+  'sliding': {},
   'targets': {'link_with': micro_libraries},
 }
 

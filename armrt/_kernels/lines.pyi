@@ -1,0 +1,3 @@
+from armrt._kernels import Kernel
+
+def lines(arguments: dict[str, object]) -> Kernel: ...

@@ -1,0 +1,91 @@
+/* Folds windows of pixels, with the channels across the lanes. */
+#include "copy.h"
+#include "folds.h"
+#include "table.h"
+#include "window.h"
+
+typedef struct {
+  vector_fold fold;
+  vf32 identity;
+  size_t itemsize;
+  bool divides;
+} pooling;
+
+/* `size` is the bytes in each vector, and only a lone vector may be short. */
+INLINE void pool_vectors(pooling kind, int vectors, size_t size, char *to, const char *from, const pool_run *run,
+                         vf32 scale) {
+  const bool is_whole = size == VECTOR_BYTES, is_float = kind.itemsize == sizeof(float);
+  vf32 totals[4];
+  UNROLLED for (int v = 0; v < vectors; v++) totals[v] = kind.identity;
+  NOT_UNROLLED for (ptrdiff_t row = run->rows; row; row--, from += run->row_step) {
+    const char *tap = from;
+    NOT_UNROLLED for (ptrdiff_t column = run->columns; column; column--, tap += run->column_step)
+      UNROLLED for (int v = 0; v < vectors; v++) {
+        vf32 x = {0};
+        if (is_whole) x = bytes_load(tap + v * VECTOR_BYTES);
+        else if (is_float) x = f32_load_some((const float *)tap, size / sizeof(float));
+        else copy_run((char *)&x, tap, size % VECTOR_BYTES);
+        totals[v] = kind.fold(totals[v], x);
+      }
+  }
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    vf32 result = totals[v];
+    if (kind.divides) result *= scale;
+    if (is_whole) bytes_store(to + v * VECTOR_BYTES, result);
+    else if (is_float) f32_store_some((float *)to, result, size / sizeof(float));
+    else copy_run(to, (const char *)&result, size % VECTOR_BYTES);
+  }
+}
+
+INLINE void pool(pooling kind, char *to, const char *from, const pool_run *shared) {
+  const pool_run run = *shared; /* a copy, which no store can alias */
+  const size_t size = run.channels * kind.itemsize;
+  const vf32 scale = f32_splat(1.f / run.divisor);
+  for (ptrdiff_t pixel = run.pixels; pixel; pixel--, to += run.to_step, from += run.from_step) {
+    if (size < VECTOR_BYTES) {
+      pool_vectors(kind, 1, size, to, from, &run, scale);
+      continue;
+    }
+    size_t done = 0;
+    for (; done + 4 * VECTOR_BYTES <= size; done += 4 * VECTOR_BYTES)
+      pool_vectors(kind, 4, VECTOR_BYTES, to + done, from + done, &run, scale);
+    if (done + 2 * VECTOR_BYTES <= size) {
+      pool_vectors(kind, 2, VECTOR_BYTES, to + done, from + done, &run, scale);
+      done += 2 * VECTOR_BYTES;
+    }
+    NOT_UNROLLED for (; done < size; done += VECTOR_BYTES) {
+      size_t at = smaller(done, size - VECTOR_BYTES); /* the last vector overlaps the one before */
+      pool_vectors(kind, 1, VECTOR_BYTES, to + at, from + at, &run, scale);
+    }
+  }
+}
+
+#define VECTOR_FOLDS(X)                           \
+  VECTOR_EXTREMES(X)                              \
+  X(product_f32, float, f32_mul, f32_splat(1))    \
+  X(sum_f32, float, f32_add, f32_splat(0))
+
+/* A sum is divided by the run's divisor. */
+#define DEFINE_VECTOR(name, Element, fold, identity)                                    \
+  static void pool_##name(char *to, const char *from, const pool_run *run) {            \
+    pool((pooling){fold, identity, sizeof(Element), fold == f32_add}, to, from, run);   \
+  }
+VECTOR_FOLDS(DEFINE_VECTOR)
+
+#define DEFINE_INT64(name, formula, identity)                                                                \
+  static void pool_##name(char *to, const char *from, const pool_run *run) {                                 \
+    for (ptrdiff_t pixel = 0; pixel < run->pixels; pixel++, to += run->to_step, from += run->from_step)      \
+      for (ptrdiff_t channel = 0; channel < run->channels; channel++) {                                      \
+        int64_t a = identity;                                                                                \
+        for (ptrdiff_t row = 0; row < run->rows; row++)                                                      \
+          NOT_UNROLLED for (ptrdiff_t column = 0; column < run->columns; column++) {                         \
+            int64_t b = ((const int64_t *)(from + row * run->row_step + column * run->column_step))[channel]; \
+            a = formula;                                                                                     \
+          }                                                                                                  \
+        ((int64_t *)to)[channel] = a;                                                                        \
+      }                                                                                                      \
+  }
+INT64_FOLDS(DEFINE_INT64)
+
+#define LIST(name, ...) KERNEL("pool_" #name, pool_##name, 0, 0, 0)
+KERNELS(pool, VECTOR_FOLDS(LIST) INT64_FOLDS(LIST))

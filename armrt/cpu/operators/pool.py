@@ -1,0 +1,114 @@
+"""Lowers `Pool`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from armrt._kernels import sliding as kernels
+from armrt.core import Pool, Reshape
+from armrt.cpu.elements import SUFFIXES, comparable, restored
+from armrt.cpu.lowering import Launch, Layer, as_float32, lowers, table
+from armrt.cpu.machine import Machine, divide_up, round_up
+from armrt.graph import Value
+from armrt.tensor import TensorType
+
+_CHANNEL_BLOCK_BYTES = 128
+
+
+class Sweep(NamedTuple):
+    """A window's way along one axis of the input."""
+
+    size: int
+    window: int
+    stride: int
+    dilation: int
+    before: int
+    divisors: Sequence[int]
+    """One for each output."""
+
+    def taps(self, position: int) -> range:
+        """The places on the input that an output reads."""
+        start = position * self.stride - self.before
+        end = min(start + self.window * self.dilation, self.size)
+        return range(start if start >= 0 else start % self.dilation, end, self.dilation)
+
+    def spans(self, longest: int, step: int) -> Iterator[tuple[int, int, int, int, int]]:
+        """The `Span`s of sliding.pyx, for inputs that are `step` bytes apart."""
+
+        def kind(position: int) -> tuple[int, int, int, int]:
+            taps = self.taps(position)
+            return len(taps), self.divisors[position], taps.start - position * self.stride, position // longest
+
+        for (taps, divisor, *_), group in groupby(range(len(self.divisors)), kind):
+            first, *others = group
+            yield first, 1 + len(others), self.taps(first).start * step if taps else 0, taps, divisor
+
+
+STILL = Sweep(1, 1, 1, 1, 0, (1,))
+
+
+def sweeps_of(op: Pool, layer: Layer) -> list[Sweep]:
+    """One for each spatial axis."""
+    sizes = zip(layer.inputs[0].shape[1:-1], layer.outputs[0].shape[1:-1], strict=True)
+    return [
+        Sweep(size, op.window[i], op.strides[i], op.dilations[i], op.pads[i][0], op.counts(i, size, count).tolist())
+        for i, (size, count) in enumerate(sizes)
+    ]
+
+
+def slide(
+    name: str,
+    x: Value,
+    down: Sweep,
+    across: Sweep,
+    output: TensorType,
+    machine: Machine,
+    parameters: Value | None = None,
+) -> Value:
+    """Runs a `pool_function` over x, seen as [batch, down, across, channels]. Channels are its last axis."""
+    kernel, channels, itemsize = machine.kernels[name], x.shape[-1], x.dtype.itemsize
+    height, width, pixel = len(down.divisors), len(across.divisors), channels * itemsize
+    rows = output.size // (width * channels)
+    cycles = rows * width * down.window * across.window * (1 + pixel / 16)
+    # Threads take whole rows if there are enough, then parts of rows, and only then parts of pixels.
+    cuts = divide_up(machine.tasks_for(cycles), rows)
+    block = min(round_up(divide_up(channels, divide_up(cuts, width)), _CHANNEL_BLOCK_BYTES // itemsize), channels)
+    spans, blocks = list(across.spans(divide_up(width, cuts), pixel)), divide_up(channels, block)
+    units = rows * len(spans) * blocks
+    per_task, tasks = machine.split(units, cycles)
+    arguments = {
+        "function": kernel.address,
+        "height": height,
+        "width": width,
+        "channels": channels,
+        "spans": len(spans),
+        "block": block,
+        "blocks": blocks,
+        "from_itemsize": itemsize,
+        "to_itemsize": output.dtype.itemsize,
+        "image_step": down.size * across.size * pixel,
+        "pixel_step": across.stride * pixel,
+        "row_step": down.dilation * across.size * pixel,
+        "column_step": across.dilation * pixel,
+        "units": units,
+        "per_task": per_task,
+    }
+    launch = Launch(kernels.pool(arguments), str(kernel), [output], tasks)
+    return launch(parameters or table([]), table([*down.spans(1, across.size * pixel), *spans]), x)
+
+
+@lowers(Pool)
+def pool(op: Pool, layer: Layer) -> Value:
+    (x,), (output,) = layer.inputs, layer.outputs
+    x = comparable(x) if op.kind == "max" else as_float32(x)
+    name = f"pool_{'max' if op.kind == 'max' else 'sum'}_{SUFFIXES[x.dtype]}"
+    *deep, down, across = [STILL] * (x.rank == 3) + sweeps_of(op, layer)
+    planes = x.type.with_shape((*x.shape[:-3], *output.shape[-3:]))
+    x = slide(name, x, down, across, planes, layer.machine)
+    if deep:  # both kinds are separable
+        x = Reshape((*x.shape[:2], math.prod(x.shape[2:])))(x)
+        x = slide(name, x, STILL, deep[0], x.type.with_shape(output.shape), layer.machine)
+    return restored(x, output)

@@ -1,0 +1,72 @@
+"""Lowers `Reduce`, `ArgReduce` and `CumSum`."""
+
+from __future__ import annotations
+
+import math
+from itertools import groupby
+
+from armrt.core import ArgReduce, CumSum, Reduce, Reshape, convert, elementwise
+from armrt.cpu.elements import SUFFIXES, comparable, restored, widened
+from armrt.cpu.lowering import Layer, lowers
+from armrt.cpu.machine import Machine, divide_up
+from armrt.cpu.operators.lines import along
+from armrt.cpu.operators.pool import STILL, Sweep, slide
+from armrt.graph import Value, constant
+from armrt.tensor import FLOAT32, INT32, INT64, Shape, TensorType
+
+_LONGEST_FOLD = 256  # pixels
+_PARTIAL_FOLD = 64
+
+
+def adjacent_runs(shape: Shape, axes: Shape) -> list[tuple[int, int, int]]:
+    """Reducing `axes` as reductions of the middle of [outer, length, inner], to be done in order."""
+    sizes = [(axis in axes, size) for axis, size in enumerate(shape) if size != 1]
+    merged = [(reduced, math.prod(x[1] for x in group)) for reduced, group in groupby(sizes, lambda x: x[0])]
+    runs, outer, inner = [], 1, math.prod(shape)
+    for reduced, size in merged:
+        inner //= size
+        if reduced:
+            runs.append((outer, size, inner))
+        else:
+            outer *= size
+    return runs
+
+
+def _folded(name: str, x: Value, divisor: int, machine: Machine) -> Value:
+    """Reduces the middle of [outer, length, inner]. A float sum is divided by `divisor`."""
+    outer, length, inner = x.shape
+    if inner == 1:
+        output, scale = x.type.with_shape((outer, 1, 1)), constant(1 / divisor, FLOAT32)
+        return along(name, x, 1, output, machine, cycles=x.dtype.itemsize / 16, parameters=scale)
+    # A long fold is a tree of short ones, which is more accurate, stays in cache and divides among threads.
+    window = length if length <= _LONGEST_FOLD else _PARTIAL_FOLD
+    parts = divide_up(length, window)
+    sweep = Sweep(length, window, window, 1, 0, [divisor if parts == 1 else 1] * parts)
+    x = slide(f"pool_{name}", x, STILL, sweep, x.type.with_shape((outer, parts, inner)), machine)
+    return x if parts == 1 else _folded(name, x, divisor, machine)
+
+
+@lowers(Reduce)
+def reduce(op: Reduce, layer: Layer) -> Value:
+    (x,), (output,) = layer.inputs, layer.outputs
+    count = x.type.size // output.size
+    x = comparable(x) if op.kind in ("min", "max") else widened(x)
+    name = f"{'sum' if op.kind == 'mean' else op.kind}_{SUFFIXES[x.dtype]}"
+    for run in adjacent_runs(x.shape, op.axes):
+        x = _folded(name, Reshape(run)(x), run[1] if op.kind == "mean" else 1, layer.machine)
+    if op.kind == "mean" and x.dtype == INT64:
+        x = elementwise(lambda total: total / count, x)
+    return restored(Reshape(output.shape)(x), output)
+
+
+@lowers(ArgReduce)
+def arg_reduce(op: ArgReduce, layer: Layer) -> Value:
+    x, places = comparable(*layer.inputs), TensorType(layer.outputs[0].shape, INT32)
+    return convert(along(f"arg_{op.kind}_{SUFFIXES[x.dtype]}", x, op.axis, places, layer.machine, cycles=1), op.dtype)
+
+
+@lowers(CumSum)
+def cum_sum(op: CumSum, layer: Layer) -> Value:
+    x = widened(*layer.inputs)
+    totals = along(f"cum_sum_{SUFFIXES[x.dtype]}", x, op.axis, x.type, layer.machine, cycles=3, in_place=True)
+    return restored(totals, *layer.outputs)
