@@ -7,12 +7,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from armrt._kernels import planner
 from armrt.errors import InputError, require
 
 __all__ = ["plan"]
 
 ALIGNMENT = 64
 _LARGEST = 2**62  # the search counts in 64 bits
+
+# A step is the placing of one buffer. Counting steps, not seconds, makes a plan the same everywhere.
+_PLAN_STEPS = 1_500_000
+_LOAD_STEPS = 40_000
+_TRIALS_A_BUFFER = 200
 
 Buffer = tuple[int, int, int]
 """Start, end and size. It is alive from its start up to, but not at, its end."""
@@ -27,15 +33,17 @@ def plan(buffers: Iterable[Sequence[int]]) -> list[int]:
     >>> plan([(0, 2, 100), (1, 3, 50), (2, 4, 100)])
     [0, 100, 0]
     """
-    return _place(_checked(buffers))
+    checked = _checked(buffers)
+    return _place(checked, _most_alive(checked), _PLAN_STEPS)
 
 
 def pack(buffers: Sequence[Buffer]) -> tuple[list[int], int, int]:
     """For back ends: aligned offsets, the bytes of the arena, and the least that any plan needs."""
     aligned = [(start, end, -(-size // ALIGNMENT) * ALIGNMENT) for start, end, size in buffers]
-    offsets = _place(aligned)
+    bound = _most_alive(aligned)
+    offsets = _place(aligned, bound, _LOAD_STEPS)
     arena = max((offset + size for offset, (_, _, size) in zip(offsets, aligned, strict=True)), default=0)
-    return offsets, arena, _most_alive(aligned)
+    return offsets, arena, bound
 
 
 def _checked(buffers: Iterable[Sequence[int]]) -> list[Buffer]:
@@ -58,15 +66,15 @@ def _most_alive(buffers: Sequence[Buffer]) -> int:
     return max(accumulate(changes[time] for time in sorted(changes)), default=0)
 
 
-def _place(buffers: Sequence[Buffer]) -> list[int]:
-    """Largest first, each in the lowest gap that holds it."""
+def _place(buffers: Sequence[Buffer], bound: int, steps: int) -> list[int]:
+    """A buffer with no size or no lifetime is in nobody's way, and gets offset 0."""
     offsets = [0] * len(buffers)
-    placed: list[tuple[int, int, int, int]] = []
-    for index in sorted(range(len(buffers)), key=lambda i: -buffers[i][2]):
-        start, end, size = buffers[index]
-        for low, high, _, _ in sorted(other for other in placed if other[2] < end and start < other[3]):
-            if low >= offsets[index] + size:
-                break
-            offsets[index] = max(offsets[index], high)
-        placed.append((offsets[index], offsets[index] + size, start, end))
+    solid = sorted((buffer, index) for index, buffer in enumerate(buffers) if buffer[0] < buffer[1] and buffer[2])
+    if solid:
+        times = sorted({time for (start, end, _), _ in solid for time in (start, end)})
+        rank = {time: index for index, time in enumerate(times)}
+        ranked = [(rank[start], rank[end], size) for (start, end, size), _ in solid]
+        trials = min(steps // len(solid), _TRIALS_A_BUFFER * len(solid))
+        for (_, index), offset in zip(solid, planner.search(ranked, bound, trials), strict=True):
+            offsets[index] = offset
     return offsets

@@ -22,6 +22,7 @@ modules = {
   'lines': {},
   'map': {},
   'movement': {},
+  'planner': {},
   'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')]},
   'sliding': {},
   'targets': {'link_with': micro_libraries},

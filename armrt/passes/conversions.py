@@ -105,14 +105,14 @@ def pad_codes(op: Pad, node: Node, uses: Uses) -> Value | None:
 
 
 @rule(Map)
-def join_codes(op: Map, node: Node, uses: Uses) -> Value | None:
-    """Quantizes the parts of a concatenation rather than the whole, if they come from codes."""
-    joined = _converted_source(node.outputs[0]) if op.quant and op.quant.axis is None else None
-    if joined is None or joined.node is None or not isinstance(joined.op, Concat) or uses[joined] > 1:
+def quantize_earlier(op: Map, node: Node, uses: Uses) -> Value | None:
+    """Quantizes before floats are rearranged, and before they are joined if they come from codes."""
+    x = _converted_source(node.outputs[0]) if op.quant and op.quant.axis is None else None
+    if x is None or x.node is None or x.dtype != FLOAT32 or uses[x] > 1:
         return None
-    if not all(x.constant or dequantized_source(x) for x in joined.node.inputs):
-        return None
-    return joined.node.op(*map(op, joined.node.inputs))
+    mover, parts = x.node.op, x.node.inputs
+    joins_codes = isinstance(mover, Concat) and all(part.constant or dequantized_source(part) for part in parts)
+    return mover(*map(op, parts)) if joins_codes or isinstance(mover, core.Reshape | core.Transpose) else None
 
 
 @rule(Reinterpret)
@@ -136,7 +136,7 @@ def _reinterpret_after(op: Op, node: Node, uses: Uses) -> Value | None:
 RULES = (
     read_unconverted,
     pad_codes,
-    join_codes,
+    quantize_earlier,
     merge_reinterprets,
     *(Rule(reader, _read_codes) for reader in (*_PRODUCTS, *_OTHER_READERS)),
     *(Rule(mover, replace) for mover in _MOVERS for replace in (_move_codes, _reinterpret_after)),
