@@ -27,6 +27,13 @@ cdef struct Waiting:  # sums up the unplaced buffers under a node of a binary tr
     double priority  # the highest
     int end  # the earliest
 
+cdef enum:
+    LONGEST
+    LONGEST_IN_TURN  # lays every other link of a chain on the ground, which is the best plan for it
+    LARGEST_AREA
+    LARGEST
+    GUESSES
+
 cdef double NONE = -1  # lower than any priority
 
 
@@ -73,8 +80,8 @@ cdef class _Planner:
         return ((self.seed >> 32) * <uint64_t>limit) >> 32
 
     cdef void sum_up(self, int node) noexcept nogil:
-        cdef Waiting *children = &self.tree[2 * node]
-        self.tree[node] = Waiting(max(children[0].priority, children[1].priority), min(children[0].end, children[1].end))
+        cdef Waiting left = self.tree[2 * node], right = self.tree[2 * node + 1]
+        self.tree[node] = Waiting(max(left.priority, right.priority), min(left.end, right.end))
 
     cdef void choose(self, int node, int low, int width, int first, int end) noexcept nogil:
         """Looks among `width` buffers from `low` on, for a better one from `first` on that ends by `end`."""
@@ -157,15 +164,18 @@ cdef class _Planner:
         return excess
 
     cdef void guess(self, int kind) noexcept nogil:
-        """Favours the long-lived buffers, those of large area, or the large ones."""
+        """Sets the priorities by a rule of thumb."""
         cdef int i
-        cdef double length, share
+        cdef double length, share, earliness
         for i in range(self.count):
             length, share = self.buffers[i].end - self.buffers[i].start, self.buffers[i].size / <double>self.bound
-            if kind == 0:
-                self.buffers[i].priority = length + share
+            earliness = 1 - i / <double>self.count
+            if kind == LARGEST:
+                self.buffers[i].priority = share
+            elif kind == LARGEST_AREA:
+                self.buffers[i].priority = share * length
             else:
-                self.buffers[i].priority = share * (length if kind == 1 else 1)
+                self.buffers[i].priority = length + (share if kind == LONGEST else earliness)
 
     cdef Buffer *suspect(self) noexcept nogil:
         """A random buffer, most likely one that is alive with another that sticks out above the bound."""
@@ -199,7 +209,7 @@ cdef class _Planner:
     cdef void search(self, int64_t trials) noexcept nogil:
         cdef int kind, best = 0
         cdef double excess, least = 0
-        for kind in range(3):
+        for kind in range(GUESSES):
             self.guess(kind)
             excess = self.place()
             if excess == 0:
