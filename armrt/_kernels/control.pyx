@@ -10,7 +10,8 @@ cdef int jump_task(const void *arguments, char *const *operands, Py_ssize_t inde
 
 
 cdef int copy_task(const void *arguments, char *const *operands, Py_ssize_t index, char *scratch) noexcept nogil:
-    memmove(operands[1], operands[0], (<const size_t *>arguments)[0])
+    if operands[1] != operands[0]:
+        memmove(operands[1], operands[0], (<const size_t *>arguments)[0])
     return 0
 
 
@@ -20,5 +21,5 @@ def jump(bint unless_flag):
 
 
 def copy(size_t size):
-    """Copies `size` bytes from its input to its output."""
+    """Copies `size` bytes from its input to its output, unless they are one place."""
     return bind(copy_task, &size, sizeof(size))

@@ -24,6 +24,7 @@ modules = {
   'movement': {},
   'planner': {},
   'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')]},
+  'selection': {},
   'sliding': {},
   'targets': {'link_with': micro_libraries},
 }

@@ -1,5 +1,6 @@
 """Moves elements of any size: by strides fixed at load, or by indices found at run time."""
 
+from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy
 
@@ -159,7 +160,7 @@ cdef void combine(int kind, number *to, const number *updates, Py_ssize_t count)
             to[index] = old + new
         elif kind == MUL:
             to[index] = old * new
-        elif new != new or (new < old if kind == MIN else new > old):
+        elif isnan(<float>new) or (new < old if kind == MIN else new > old):
             to[index] = new
 
 
@@ -186,5 +187,7 @@ cdef int scatter_task(const void *arguments, char *const *operands, Py_ssize_t t
 
 def scatter(Picks picks, str kind, bint is_real):
     """One task, as updates apply in order. The operands are as for `gather`, with the updates before the output."""
-    cdef Scatter arguments = Scatter(picks, ["replace", "add", "mul", "min", "max"].index(kind), is_real)
+    cdef Scatter arguments
+    arguments.picks, arguments.is_real = picks, is_real
+    arguments.kind = ["replace", "add", "mul", "min", "max"].index(kind)
     return bind(scatter_task, &arguments, sizeof(arguments))

@@ -19,6 +19,7 @@ from armrt.cpu.storage import Block, Place
 from armrt.cpu.views import is_end_to_end, view_offset
 from armrt.graph import Graph, Node, Value
 from armrt.memory import ALIGNMENT
+from armrt.passes import order
 
 
 @dataclass
@@ -31,6 +32,12 @@ class Entry:
     scope: Graph
     jump: int | None = None
 
+    def may_overwrite(self, source: Place) -> bool:
+        """Whether the first output can lie on `source`, a resolved place, as far as this step goes."""
+        inputs = (place.resolved() for place in self.inputs)
+        readers = {number: place for number, place in enumerate(inputs) if place.block is source.block}
+        return bool(readers) and all(place == source and n in self.launch.in_place for n, place in readers.items())
+
 
 class Schedule:
     def __init__(self, graph: Graph, machine: Machine) -> None:
@@ -41,13 +48,12 @@ class Schedule:
         self._scope = graph
         ends = [Place.of(Block(x.type.nbytes, home=i)) for i, x in enumerate([*graph.inputs, *graph.outputs])]
         self._add_graph(graph, ends[: len(graph.inputs)], ends[len(graph.inputs) :])
-        self._work_in_place()
         places = (place for entry in self.entries for place in (*entry.inputs, *entry.outputs, entry.scratch))
         self.arena_bytes, self.lower_bound_bytes = storage.pack(places)
 
     def _add_graph(self, graph: Graph, arguments: Sequence[Place], targets: Sequence[Place]) -> None:
         """Adds steps that fill `targets`, which must be apart from `arguments`."""
-        outer, self._scope = self._scope, graph
+        outer, self._scope, start = self._scope, graph, len(self.entries)
         steps = lower(graph, self._machine)
         places = dict(zip(graph.inputs, arguments, strict=True))
 
@@ -57,7 +63,7 @@ class Schedule:
                 places[value] = Place.of(Block(value.type.nbytes, home=value.constant))
             return places[value]
 
-        for node in graph.nodes():
+        for node in order.schedule(graph):
             inputs = [place_of(value) for value in node.inputs]
             if (offset := view_offset(node)) is not None:
                 places[node.outputs[0]] = inputs[0].part(offset, node.outputs[0].type.nbytes)
@@ -75,6 +81,7 @@ class Schedule:
                 self._add_while(node.op, node, inputs, outputs)
         for value, target in zip(graph.outputs, targets, strict=True):
             self._deliver(place_of(value), target, value.node.layers if value.node else ())
+        self._work_in_place(start)
         self._scope = outer
 
     def _add_concat(self, node: Node, parts: Sequence[Place], whole: Place) -> None:
@@ -102,11 +109,22 @@ class Schedule:
         leave = self._add_jump(node, flag)
         self._add_graph(copy_of(op.body), arguments, results)
         for source, target in zip(results, carried, strict=True):
-            self._add_copy(source, target, node.layers)
+            if self._can_update_in_place(target, source):
+                storage.move(source, target)
+            else:
+                self._add_copy(source, target, node.layers, in_place=False)
         self._add_jump(node).jump = start
         leave.jump = len(self.entries)
         for place in arguments:  # the next turn reads them again
             place.resolved().block.touch(len(self.entries) - 1)
+
+    def _can_update_in_place(self, carried: Place, result: Place) -> bool:
+        """Whether a loop's body is done with a carried tensor by the time that it writes the next one."""
+        last_read, first_write = carried.block.last, result.block.first
+        if last_read != first_write:
+            return first_write is None or last_read < first_write
+        entry = self.entries[last_read]
+        return entry.may_overwrite(carried) and entry.outputs[0].resolved() == result
 
     def _deliver(self, source: Place, target: Place, layers: tuple[str, ...]) -> None:
         """Gets a finished tensor to `target`: by having had it written there, or else by a copy."""
@@ -115,9 +133,9 @@ class Schedule:
         else:
             self._add_copy(source, target, layers)
 
-    def _add_copy(self, source: Place, target: Place, layers: tuple[str, ...]) -> None:
+    def _add_copy(self, source: Place, target: Place, layers: tuple[str, ...], in_place: bool = True) -> None:
         if source.size:
-            launch = Launch(control.copy(source.size), "memmove", ())
+            launch = Launch(control.copy(source.size), "memmove", (), in_place=[0] if in_place else [])
             self._add(launch, Step(layers, "copy", launch.description, (), (), 0), [source], [target])
 
     def _add_jump(self, node: Node, unless: Place | None = None) -> Entry:
@@ -135,19 +153,13 @@ class Schedule:
     def _new_place(self, size: int) -> Place:
         return Place.of(Block(size, scope=self._scope))
 
-    def _work_in_place(self) -> None:
-        """Lets a step overwrite an input that nothing reads afterwards."""
-        for index, entry in enumerate(self.entries):
-            inputs = [place.resolved() for place in entry.inputs]
-            for source in (inputs[number] for number in entry.launch.in_place):
-                target = entry.outputs[0].resolved()
-                is_free = source.block.last == index and storage.can_move(source, entry.scope)
-                is_read_in_step = all(
-                    place == source and number in entry.launch.in_place
-                    for number, place in enumerate(inputs)
-                    if place.block is source.block
-                )
+    def _work_in_place(self, start: int) -> None:
+        """Lets each step of this scope, from `start` on, overwrite an input that nothing reads afterwards."""
+        for index, entry in enumerate(self.entries[start:], start):
+            for number in entry.launch.in_place if entry.scope is self._scope else ():
+                source, target = entry.inputs[number].resolved(), entry.outputs[0].resolved()
+                is_free = source.block.last == index and storage.can_move(source, self._scope)
                 # Part of a larger block would bring that block to life early.
-                if is_free and is_read_in_step and source.size == target.size == target.block.size:
+                if is_free and entry.may_overwrite(source) and source.size == target.size == target.block.size:
                     storage.move(source, target)
                     break

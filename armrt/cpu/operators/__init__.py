@@ -4,22 +4,26 @@ from armrt.cpu.operators import (
     convolution,
     depthwise,
     elementwise,
+    fourier,
     indexing,
     movement,
     normalization,
     pool,
     reduction,
     resize,
+    selection,
 )
 
 __all__ = [
     "convolution",
     "depthwise",
     "elementwise",
+    "fourier",
     "indexing",
     "movement",
     "normalization",
     "pool",
     "reduction",
     "resize",
+    "selection",
 ]
