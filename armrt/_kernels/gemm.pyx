@@ -8,22 +8,6 @@ from .stage cimport Stage, stage_band
 from .step cimport bind, divide_up
 
 
-cdef extern from "micro/gemm.h" nogil:
-    ctypedef struct gemm_job:
-        const char *input
-        const ptrdiff_t *row_offsets
-        const ptrdiff_t *tap_offsets
-        size_t rows, taps, depth, columns
-        const char *weights
-        const char *column_data
-        const char *parameters
-        const char *residual
-        char *output
-        size_t output_stride
-
-    ctypedef void (*gemm_function)(const gemm_job *job) noexcept nogil
-
-
 cdef enum:  # the operands
     INPUT, WEIGHTS, COLUMN_DATA, OFFSETS, PARAMETERS, EPILOGUE, OTHER, RESULT
 

@@ -27,6 +27,7 @@ modules = {
   'selection': {},
   'sliding': {},
   'targets': {'link_with': micro_libraries},
+  'winograd': {},
 }
 
 foreach name, needs : modules

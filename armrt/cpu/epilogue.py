@@ -38,17 +38,21 @@ class Epilogue(NamedTuple):
         return self.code.register_bytes if self.code else 0
 
 
-def take_epilogue(layer: Layer, can_add: bool) -> Epilogue:
+def take_epilogue(layer: Layer, can_add: bool, can_run_code: bool = True) -> Epilogue:
     """Takes the layer's next map, if it goes from float32 to float32 with at most one more input like that."""
     if not layer.epilogue:
         return Epilogue()
     (op, others), (result,) = layer.epilogue[0], layer.outputs
     if (op.dtype, op.quant) != result[1:] or [x.type for x in others] not in ([], [result]):
         return Epilogue()
-    del layer.epilogue[0]
     inner, low, high = split_clamp(op.expr)
     if inner is operand(0):
-        return Epilogue(low, high)
-    if can_add and inner in (operand(0) + operand(1), operand(1) + operand(0)):
-        return Epilogue(low, high, others[0], adds_other=True)
-    return Epilogue(other=others[0] if others else None, code=compile_map(op, [result, result], layer.machine))
+        epilogue = Epilogue(low, high)
+    elif can_add and inner in (operand(0) + operand(1), operand(1) + operand(0)):
+        epilogue = Epilogue(low, high, others[0], adds_other=True)
+    elif can_run_code:
+        epilogue = Epilogue(other=others[0] if others else None, code=compile_map(op, [result, result], layer.machine))
+    else:
+        return Epilogue()
+    del layer.epilogue[0]
+    return epilogue

@@ -17,6 +17,7 @@ import numpy as np
 from armrt._kernels import Kernel
 from armrt.backend import Step
 from armrt.core import ConvTranspose, Fused, Map, convert
+from armrt.cpu.depth_first import run_depth_first
 from armrt.cpu.machine import Machine
 from armrt.cpu.simplify import simplify
 from armrt.cpu.views import needs_no_kernel
@@ -160,5 +161,6 @@ def lower(graph: Graph, machine: Machine) -> dict[Op, Step]:
 
     simplify(graph)
     fuse_epilogues(graph, lambda fused, inputs: type(_unfused(fused, inputs)[0]) in _TAKES_EPILOGUE)
+    run_depth_first(graph, machine)
     rewrite(graph, [Rule(op_type, replace) for op_type in (*_LOWERINGS, Fused)])
     return steps

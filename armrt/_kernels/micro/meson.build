@@ -1,6 +1,6 @@
 # Each file is compiled once for each target that lists it. A target inherits, from those listed before
 # it, the kernels that it does not have itself.
-every_target = ['map_f32', 'map_convert', 'gemm_f32', 'depthwise_f32']
+every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise_f32']
 every_target += ['copy', 'fourier', 'normalize', 'pool', 'reduce', 'resize', 'suppress']
 
 # zig spells features its own way, so a cross file may replace these flags.

@@ -12,6 +12,7 @@ from armrt.cpu.operators import (
     reduction,
     resize,
     selection,
+    winograd,
 )
 
 __all__ = [
@@ -26,4 +27,5 @@ __all__ = [
     "reduction",
     "resize",
     "selection",
+    "winograd",
 ]

@@ -1,0 +1,95 @@
+/* Winograd's transforms, from interpolation at 0, 1, -1, then 2 and -2 for the larger tile, and infinity.
+ * armrt/cpu/operators/winograd.py transforms the weights to match. */
+#include "simd/vector.h"
+#include "table.h"
+#include "winograd.h"
+
+enum { MOST_SIDE = 6 };
+
+INLINE vf32 plus_times(vf32 sum, vf32 x, float factor) { return f32_fma(x, f32_splat(factor), sum); }
+
+INLINE void to_points(int size, const vf32 *d, vf32 *point) {
+  if (size == 2) {
+    point[0] = d[0] - d[2], point[1] = d[1] + d[2], point[2] = d[2] - d[1], point[3] = d[3] - d[1];
+    return;
+  }
+  vf32 even = d[4] - d[2], odd = d[3] - d[1], even_one = plus_times(d[4], d[2], -4), odd_one = plus_times(d[3], d[1], -4);
+  point[0] = plus_times(even, d[0] - d[2], 4), point[5] = plus_times(d[5] - d[3], odd, -4);
+  point[1] = even_one + odd_one, point[2] = even_one - odd_one;
+  point[3] = plus_times(even, odd, 2), point[4] = plus_times(even, odd, -2);
+}
+
+INLINE void from_points(int size, const vf32 *point, vf32 *y) {
+  vf32 even = point[1] + point[2], odd = point[1] - point[2];
+  if (size == 2) {
+    y[0] = point[0] + even, y[1] = odd + point[3];
+    return;
+  }
+  vf32 even_two = point[3] + point[4], odd_two = point[3] - point[4];
+  y[0] = point[0] + even + even_two, y[1] = plus_times(odd, odd_two, 2);
+  y[2] = plus_times(even, even_two, 4), y[3] = plus_times(odd + point[5], odd_two, 8);
+}
+
+INLINE void transform_input(int size, const float *const *pixels, size_t channels, float *points, size_t stride) {
+  const int side = size + 2;
+  NOT_UNROLLED for (size_t next = 0; next < channels; next += LANES) {
+    const size_t channel = smaller(next, channels - LANES);
+    vf32 line[MOST_SIDE], across[MOST_SIDE][MOST_SIDE], down[MOST_SIDE];
+    UNROLLED for (int y = 0; y < side; y++) {
+      UNROLLED for (int x = 0; x < side; x++) line[x] = f32_load(pixels[y * side + x] + channel);
+      to_points(size, line, across[y]);
+    }
+    float *to = points + channel;
+    UNROLLED for (int x = 0; x < side; x++) {
+      UNROLLED for (int y = 0; y < side; y++) line[y] = across[y][x];
+      to_points(size, line, down);
+      UNROLLED for (int y = 0; y < side; y++, to += stride) {
+        KEEP_IN_REGISTER(to);
+        f32_store(to, down[y]);
+      }
+    }
+  }
+}
+
+/* Points come column by column, as transform_input leaves them. */
+INLINE void transform_output(int size, bool is_whole, const winograd_tile *given) {
+  const winograd_tile tile = *given; /* a copy that no store can alias */
+  const int side = size + 2;
+  const vf32 low = f32_splat(tile.bounds[0]), high = f32_splat(tile.bounds[1]);
+  NOT_UNROLLED for (size_t channel = 0; channel < tile.channels; channel += LANES) {
+    const size_t count = is_whole ? LANES : tile.channels - channel;
+    const float *from = tile.points + channel;
+    vf32 line[MOST_SIDE], down[MOST_SIDE][MOST_SIDE], across[MOST_SIDE];
+    UNROLLED for (int x = 0; x < side; x++) {
+      UNROLLED for (int y = 0; y < side; y++, from += tile.stride) {
+        KEEP_IN_REGISTER(from);
+        line[y] = f32_load(from);
+      }
+      if (x == 1) line[1] += f32_load(tile.bias + channel); /* this point adds to every output once */
+      from_points(size, line, down[x]);
+    }
+    UNROLLED for (int y = 0; y < size; y++) {
+      UNROLLED for (int x = 0; x < side; x++) line[x] = down[x][y];
+      from_points(size, line, across);
+#define EACH_INSIDE UNROLLED for (size_t x = 0; x < (size_t)size; x++) if (is_whole || ((size_t)y < tile.rows && x < tile.columns))
+#define OFFSET (y * tile.row_stride + x * tile.column_stride + channel)
+      if (tile.residual) EACH_INSIDE across[x] += f32_load_up_to(tile.residual + OFFSET, count);
+      EACH_INSIDE f32_store_up_to(tile.output + OFFSET, f32_clamp(across[x], low, high), count);
+    }
+  }
+}
+
+#define DEFINE(size)                                                                                           \
+  static void input_##size(const float *const *pixels, size_t channels, float *points, size_t stride) {        \
+    transform_input(size, pixels, channels, points, stride);                                                   \
+  }                                                                                                            \
+  static void output_##size(const winograd_tile *tile) {                                                       \
+    if (tile->rows == size && tile->columns == size && tile->channels % LANES == 0) transform_output(size, true, tile); \
+    else transform_output(size, false, tile);                                                                  \
+  }
+DEFINE(2)
+DEFINE(4)
+
+#define LIST(size) \
+  KERNEL("winograd_input_f32_" #size, input_##size, size, LANES, 0) KERNEL("winograd_output_f32_" #size, output_##size, size, LANES, 0)
+KERNELS(winograd_f32, LIST(2) LIST(4))

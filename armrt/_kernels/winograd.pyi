@@ -1,0 +1,3 @@
+from armrt._kernels import Kernel
+
+def winograd(arguments: dict[str, object]) -> Kernel: ...
