@@ -27,7 +27,8 @@ _LINE = 16  # floats. Each point's matrix is a line longer than it need be, or a
 
 # The cost model counts in multiply-adds.
 _TRANSFORM_COST = 7  # for each point and channel
-_FETCH_COST = 10  # for each weight that does not stay in cache
+_FETCH_COST = 20  # for each weight that does not stay in cache: a Pi 5 core's arithmetic over its bandwidth
+_LEAST_ROWS = 4  # a product of fewer waits on its loads
 _LEAST_GAIN = 1.15  # worth the larger weights
 
 
@@ -46,7 +47,7 @@ def tile_size(op: Conv, weights: Value, output: Shape, machine: Machine) -> int 
 
     def cost(points: int, tiles: int, transformed: int) -> float:
         fetched = max(points * matrix - machine.l2_bytes // 4, 0)
-        return points * tiles * (matrix + _TRANSFORM_COST * transformed) + _FETCH_COST * fetched
+        return points * max(tiles, _LEAST_ROWS) * (matrix + _TRANSFORM_COST * transformed) + _FETCH_COST * fetched
 
     costs = {size: cost((size + 2) ** 2, _tiles(output, size), channels + outputs) for size in _FILTER_TRANSFORMS}
     size = min(costs, key=costs.__getitem__)
