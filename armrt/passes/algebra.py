@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 
 from armrt.core.expression import Expr, call, clamp, evaluate, number, split_clamp
@@ -12,7 +10,6 @@ from armrt.passes.patterns import transform
 _NEUTRAL = {("mul", 1), ("div", 1), ("pow", 1), ("sub", 0)}  # adding 0 is not: it turns -0 into 0
 
 
-@lru_cache(maxsize=1024)
 def simplify(expr: Expr) -> Expr:
     """Computes what is literal, drops what does nothing, and joins bounds into one clamp."""
     return transform(expr, _simplify_part)

@@ -74,7 +74,7 @@ def read_unconverted(op: Map, node: Node, uses: Uses) -> Value | None:
 def _read_codes(op: Op, node: Node, uses: Uses) -> Value | None:
     """These operators dequantize by themselves. A product does so only if both its factors are quantized."""
     inputs = [dequantized_source(x) or x for x in node.inputs]
-    if inputs == list(node.inputs) or not all(x.quant for x in inputs[:2]):
+    if not all(x.quant for x in inputs[:2]) or inputs == list(node.inputs):
         return None
     result = op(*inputs)
     if result.quant and isinstance(op, core.Pool) and not _always_sees_input(op):

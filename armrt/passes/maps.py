@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from armrt.tensor import BOOL, FLOAT32, INT64, TensorType
 
 MOST_INPUTS = 6
 MOST_PARTS = 48
+_UNREAD = number(0)
 
 
 def tidy_map(op: Map, expr: Expr, inputs: Sequence[Value]) -> tuple[Map, list[Value]]:
@@ -25,19 +27,30 @@ def tidy_map(op: Map, expr: Expr, inputs: Sequence[Value]) -> tuple[Map, list[Va
     An input that is not read stays only if the shape needs it.
     """
     kept: dict[Value, int] = {}
-    terms = [number(0)] * len(inputs)
-    for part in walk(expr):
-        if part.name == "input":
-            value = inputs[int(part.value)]
-            if value.constant and value.type.size == 1:
-                terms[int(part.value)] = number(value.type.decode(value.array()).item())
-            else:
-                terms[int(part.value)] = operand(kept.setdefault(value, len(kept)), part.is_real)
-    shape = broadcast_shapes([value.shape for value in inputs])
+    terms = [_UNREAD] * len(inputs)
+    for part in _reads(expr):
+        value = inputs[int(part.value)]
+        if value.constant and value.type.size == 1:
+            terms[int(part.value)] = number(value.type.decode(value.array()).item())
+        else:
+            terms[int(part.value)] = operand(kept.setdefault(value, len(kept)), part.is_real)
     for value in inputs:
-        if value.type.size != 1 and broadcast_shapes([x.shape for x in kept]) != shape:
-            kept.setdefault(value, len(kept))
-    return Map(simplify(substitute(expr, terms)), op.dtype, op.quant), list(kept)
+        if value not in kept and value.type.size != 1:
+            shapes = [x.shape for x in kept]
+            if broadcast_shapes(shapes) != broadcast_shapes([*shapes, value.shape]):
+                kept[value] = len(kept)
+    return Map(_with_terms(expr, tuple(terms)), op.dtype, op.quant), list(kept)
+
+
+# A network repeats a few expressions many times over, and each map is looked at in every sweep.
+@lru_cache(maxsize=1024)
+def _reads(expr: Expr) -> tuple[Expr, ...]:
+    return tuple(part for part in walk(expr) if part.name == "input")
+
+
+@lru_cache(maxsize=1024)
+def _with_terms(expr: Expr, terms: tuple[Expr, ...]) -> Expr:
+    return simplify(substitute(expr, terms))
 
 
 def rebuild(node: Node, op: Map, expr: Expr, inputs: Sequence[Value]) -> Value:
@@ -97,8 +110,8 @@ def merge(op: Map, node: Node, uses: Uses) -> Value | None:
             continue
         inputs = [*node.inputs, *value.node.inputs]
         terms = [operand(index, reads_as_real(x.type)) for index, x in enumerate(inputs)]
-        result = _as_stored(substitute(inner.expr, terms[len(node.inputs) :]), value.type)
-        expr = substitute(op.expr, [result if x is value else term for x, term in zip(inputs, terms, strict=True)])
+        result = _as_stored(_with_terms(inner.expr, tuple(terms[len(node.inputs) :])), value.type)
+        expr = _with_terms(op.expr, tuple(result if x is value else t for x, t in zip(inputs, terms, strict=True)))
         largest = max(value.node.inputs, key=lambda x: x.type.size)
         merged, inputs = tidy_map(op, expr, [largest if x is value else x for x in inputs])
         if len(inputs) <= MOST_INPUTS and len(walk(merged.expr)) <= MOST_PARTS:

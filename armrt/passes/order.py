@@ -16,6 +16,7 @@ from armrt.graph import Graph, Node, Value
 _WINDOW = 40  # nodes
 _BEAM = 12  # partial orders
 _MOST_PEAKS = 8
+_SMALL_PEAK = 32 * 1024  # bytes; less than this is not worth the time of a search
 
 Readers = dict[Value, list[Node]]
 """For each tensor that takes room in the arena: its producer, then what reads it or an alias of it."""
@@ -27,7 +28,7 @@ def schedule(graph: Graph) -> list[Node]:
     readers = _readers(graph, order)
     alive = _bytes_alive(order, readers)
     lowest = max(alive, default=0)
-    for _ in range(_MOST_PEAKS if order else 0):
+    for _ in range(_MOST_PEAKS if lowest > _SMALL_PEAK else 0):
         start = max(alive.index(max(alive)) - _WINDOW // 2, 0)
         end = start + _WINDOW
         window = _search(order[start:end], set(order[end:]), readers, alive[start], max(alive))

@@ -13,6 +13,8 @@ Uses = Counter[Value]
 Replacement = Value | Sequence[Value] | None
 SomeOp = TypeVar("SomeOp", bound=Op)
 
+_MOST_LAYERS = 64  # that a node is credited with; else collapsing a long chain would take quadratic time
+
 
 class Rule(NamedTuple):
     op_type: type[Op]
@@ -86,6 +88,8 @@ class _Sweep:
             self._replaced[old] = new
             self._uses[new] += self._uses.pop(old, 0)
         layers = tuple(dict.fromkeys(layer for gone in reversed(self._release(node)) for layer in gone.layers))
+        if len(layers) > _MOST_LAYERS:
+            layers = (*layers[: _MOST_LAYERS - 1], layers[-1])
         for added in fresh:
             added.layers = added.layers or layers
         self._pending += reversed(fresh)

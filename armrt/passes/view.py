@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from armrt.core import Reshape, Transpose
-from armrt.graph import Value
+from armrt.graph import Op, Value
 from armrt.tensor import Shape
+
+_LONGEST_CHAIN = 4
 
 
 class Run(NamedTuple):
@@ -108,9 +110,9 @@ class View(NamedTuple):
 
 
 def view_behind(x: Value) -> View | None:
-    """`x` as a view of what the reshapes and transposes just behind it start from, if it is one."""
-    chain = []
-    while x.node is not None and isinstance(x.op, Reshape | Transpose):
+    """`x` as a view of what the few reshapes and transposes just behind it start from, if it is one."""
+    chain: list[Op] = []
+    while x.node is not None and isinstance(x.op, Reshape | Transpose) and len(chain) < _LONGEST_CHAIN:
         chain.append(x.node.op)
         x = x.node.inputs[0]
     view = View.of(x) if moves_freely(x) else None

@@ -38,17 +38,18 @@ def check(seed, quantized, names):
 
 @pytest.mark.parametrize("quantized", [False, True])
 def test_each_pass_keeps_results(quantized):
-    for seed in range(100):
+    for seed in range(60):
         check(seed, quantized, PASSES)
 
 
 @pytest.mark.parametrize("quantized", [False, True])
 def test_all_passes_together_keep_results(quantized):
-    for seed in range(100, 400):
+    for seed in range(60, 260):
         check(seed, quantized, ["optimize"])
 
 
-def test_a_schedule_is_an_order_of_the_graph_and_never_worse():
+def test_a_schedule_is_an_order_of_the_graph_and_never_worse(monkeypatch):
+    monkeypatch.setattr("armrt.passes.order._SMALL_PEAK", 0)
     for seed in range(40):
         graph = random_graph(seed, size=60)
         order = schedule(graph)

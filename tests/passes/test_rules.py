@@ -1,0 +1,278 @@
+"""Each rule fires where it should, and holds back where it must."""
+
+import math
+
+import numpy as np
+import pytest
+
+from armrt import core, layers, passes
+from armrt.calls import copy_of
+from armrt.constant import Constant
+from armrt.core import convert, elementwise
+from armrt.core.control import evaluate_graph
+from armrt.core.expression import call, clamp, operand
+from armrt.graph import Value, constant, graph_of
+from armrt.passes.order import peak_bytes, schedule
+from armrt.tensor import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, Quant, TensorType
+from support.random_graphs import random_inputs
+
+IMAGE = TensorType((1, 8, 12, 4))
+QUANT, OTHER = Quant(0.03, -5), Quant(0.011, 7)
+CODES = TensorType(IMAGE.shape, INT8, QUANT)
+PLAIN = ((1, 1), (1, 1), ((0, 0), (0, 0)))
+first, last = core.Transpose((0, 3, 1, 2)), core.Transpose((0, 2, 3, 1))
+
+
+def floats(*shape):
+    return constant(np.random.default_rng(0).normal(size=shape), np.float32)
+
+
+def conv(x, window=1):
+    weights = floats(4, window, window, x.shape[-1])
+    return core.Conv(*PLAIN)(x, convert(weights, INT8, OTHER) if x.quant else weights)
+
+
+def relu(x):
+    return elementwise(lambda a: clamp(a, 0, math.inf), x)
+
+
+def add(a, b):
+    return elementwise(lambda a, b: a + b, a, b)
+
+
+def real(x):
+    return convert(x, FLOAT32)
+
+
+def pad(x, fill=0, pads=((0, 0), (1, 2), (0, 1), (0, 0))):
+    return core.Pad(pads)(x, convert(constant(fill, np.float32), x.dtype, x.quant))
+
+
+def channels(x, start, count, step=1):
+    return core.Slice((0, 0, 0, start), (1, 1, 1, step), (*x.shape[:3], count))(x)
+
+
+def optimized(build, tensor=IMAGE, arrays=None):
+    """The nodes that are left of `build(x)`, having checked that they give the same results."""
+    x = Value(tensor)
+    results = build(x)
+    graph = graph_of([x], results if isinstance(results, tuple) else [results])
+    changed = copy_of(graph)
+    passes.optimize(changed)
+    arrays = arrays or random_inputs(graph, 0)
+    for got, wanted in zip(evaluate_graph(changed, arrays), evaluate_graph(graph, arrays), strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-5, 1e-5)
+    return changed.nodes()
+
+
+def batch_norm(x):
+    return elementwise(lambda a, m, v: (a - m) / call("sqrt", v * v + 1) * 2 + m, x, floats(4), floats(4))
+
+
+def with_relu(x):
+    return x, relu(batch_norm(x))
+
+
+def dilated(x):
+    blocks = layers.space_to_batch(x, (2, 3), ((2, 2), (3, 3)))
+    return layers.batch_to_space(relu(conv(blocks, 3)), (2, 3), ((0, 0), (0, 0)))
+
+
+def shuffle(x):
+    return core.Reshape(x.shape)(core.Transpose((0, 2, 1, 3, 4))(core.Reshape((1, 2, 2, 8, 12))(x)))
+
+
+def depth_to_space(x):
+    swap = core.Transpose((3, 1, 2, 0))
+    return swap(layers.batch_to_space(swap(x), (2, 2), ((0, 0), (0, 0))))
+
+
+def mean(x):
+    return core.Reduce("mean", (3,))(x)
+
+
+def torch_layer_norm(x):
+    centered = elementwise(lambda a, m: a - m, x, mean(x))
+    root = elementwise(lambda v: call("sqrt", v + 1e-5), mean(elementwise(lambda a: call("pow", a, 2), centered)))
+    return elementwise(lambda a, r: a / r, centered, root)
+
+
+def keras_layer_norm(x):
+    variance = mean(elementwise(lambda a, m: (a - m) * (a - m), x, mean(x)))
+    gain = elementwise(lambda r, g: r * g, elementwise(lambda v: 1 / call("sqrt", v + 1e-3), variance), floats(4))
+    return elementwise(lambda a, g, m, b: a * g + (b - m * g), x, gain, mean(x), floats(4))
+
+
+def rms_norm(x):
+    squares = mean(elementwise(lambda a: a * a, x))
+    return elementwise(lambda a, v: a * v, x, elementwise(lambda v: 1 / call("sqrt", v + 1e-6), squares))
+
+
+def pool(kind, window=(2, 2)):
+    return core.Pool(*PLAIN, window, kind)
+
+
+FLOAT_CASES = {
+    "duplicates": (lambda x: add(conv(x), conv(x)), "conv map"),
+    "batch norm": (lambda x: batch_norm(conv(x)), "conv"),
+    "inside a merged map": (lambda x: elementwise(lambda a: clamp(3 - a * 2, 0, 6), conv(x)), "conv map"),
+    "into a product": (lambda x: batch_norm(core.MatMul()(x, floats(4, 4), floats(4))), "matmul"),
+    "into a transposed conv": (
+        lambda x: batch_norm(core.ConvTranspose(*PLAIN)(x, floats(4, 2, 2, 4))),
+        "conv_transpose",
+    ),
+    "not into a shared conv": (lambda x: with_relu(conv(x)), "conv map"),
+    "not an infinite scale": (lambda x: elementwise(lambda a: a / 0.0, conv(x)), "conv map"),
+    "not a shift by pixel": (lambda x: add(conv(x), floats(12, 1)), "conv map"),
+    "pad in conv": (lambda x: conv(pad(x), 3), "conv"),
+    "pad behind a transpose": (lambda x: conv(last(pad(x, 0, ((0, 0), (0, 0), (1, 1), (1, 1))))), "transpose conv"),
+    "pad in average": (lambda x: pool("average")(pad(x)), "pool"),
+    "not pad in max": (lambda x: pool("max")(pad(x)), "pad pool"),
+    "not a pad of ones": (lambda x: conv(pad(x, 1)), "pad conv"),
+    "crop in conv": (lambda x: core.Slice((0, 1, 0, 0), (1,) * 4, x.shape)(relu(conv(pad(x)))), "conv map"),
+    "dilation": (dilated, "conv map"),
+    "depth to space": (depth_to_space, "reshape transpose reshape"),
+    "reshapes": (lambda x: core.Reshape((96, 4))(core.Reshape((384,))(x)), "reshape"),
+    "transposes": (lambda x: last(first(x)), ""),
+    "transpose of ones": (core.Transpose((1, 2, 0, 3)), "reshape"),
+    "slices": (lambda x: channels(channels(x, 3, 4, -1), 1, 2, 2), "slice"),
+    "slice of a part": (lambda x: channels(core.Concat(3)(relu(x), x), 4, 4), ""),
+    "empty part": (lambda x: core.Concat(3)(x, channels(x, 0, 0)), ""),
+    "empty pad": (lambda x: pad(x, 0, ((0, 0),) * 4), ""),
+    "idle resize": (core.Resize("linear", (8, 12), (1, 1), (0, 0)), ""),
+    "idle reduce": (core.Reduce("sum", (0,)), ""),
+    "global average": (pool("average", (8, 12)), "reduce"),
+    "even gather": (lambda x: core.Gather(2)(x, constant([[-1], [8], [5]])), "slice"),
+    "uneven gather": (lambda x: core.Gather(2)(x, constant([[0], [1], [5]])), "gather"),
+    "broadcast": (lambda x: add(x, core.Slice((0,) * 4, (0, 1, 1, 0), x.shape)(mean(x))), "reduce map"),
+    "map across a reshape": (lambda x: relu(add(core.Reshape((96, 4))(conv(x)), floats(4))), "conv map reshape"),
+    "not through half precision": (lambda x: real(convert(x, FLOAT16)), "map map"),
+    "layer norm": (torch_layer_norm, "normalize"),
+    "keras layer norm": (keras_layer_norm, "normalize map"),
+    "rms norm": (rms_norm, "normalize"),
+    "layout of a residual": (lambda x: last(add(relu(first(conv(x))), first(x))), "conv map"),
+    "layout of a bias": (lambda x: last(add(first(conv(x)), floats(4, 1, 1))), "conv"),
+    "layout of a softmax": (lambda x: last(core.Softmax(1)(core.Concat(1)(first(x), first(x)))), "concat softmax"),
+    "layout of a shuffle": (lambda x: last(relu(shuffle(first(x)))), "reshape transpose reshape map"),
+    "layout of a flatten": (
+        lambda x: core.MatMul()(core.Reshape((1, 384))(first(x)), floats(384, 3)),
+        "reshape matmul",
+    ),
+    "one transpose for two": (lambda x: (relu(first(x)), add(first(x), floats(12))), "transpose map map"),
+}
+QUANTIZED_CASES = {
+    "round trip": (lambda x: convert(real(x), INT8, QUANT), ""),
+    "through uint8": (lambda x: convert(convert(x, UINT8, Quant(0.03, 123)), INT8, QUANT), ""),
+    "reinterprets": (lambda x: core.Reinterpret(INT8, QUANT)(first(core.Reinterpret(INT8)(x))), "transpose"),
+    "max pool": (lambda x: convert(pool("max")(pad(real(x))), INT8, QUANT), "pad pool"),
+    "not a pad off the grid": (lambda x: pad(real(x), 0.01), "map pad"),
+    "concat": (lambda x: convert(first(core.Concat(1)(real(x), real(x))), INT8, QUANT), "concat transpose"),
+    "softmax": (lambda x: core.Softmax(3)(real(x)), "softmax"),
+    "product": (lambda x: core.MatMul()(real(x), core.Transpose((0, 1, 3, 2))(real(x))), "transpose matmul"),
+    "not with float weights": (lambda x: conv(real(x)), "map conv"),
+    "pad of the zero point": (lambda x: conv(pad(x)), "conv"),
+    "not a scale into codes": (lambda x: batch_norm(conv(x)), "conv map"),
+}
+
+
+def names(nodes):
+    return " ".join(node.op.name for node in nodes)
+
+
+@pytest.mark.parametrize("case", FLOAT_CASES)
+def test_float_graphs(case):
+    build, left = FLOAT_CASES[case]
+    assert names(optimized(build)) == left
+
+
+@pytest.mark.parametrize("case", QUANTIZED_CASES)
+def test_quantized_graphs(case):
+    build, left = QUANTIZED_CASES[case]
+    assert names(optimized(build, CODES)) == left
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [(FLOAT16, FLOAT32), (INT8, INT32), (UINT8, FLOAT32)])
+def test_inverse_conversions_cancel(narrow, wide):
+    assert optimized(lambda x: convert(convert(x, wide), narrow), TensorType((5,), narrow)) == []
+
+
+def test_a_table_keeps_the_rounding_between_its_maps():
+    def build(x):
+        root = elementwise(lambda a: call("sqrt", a), x, dtype=INT8, quant=OTHER)  # NaN for half the codes
+        return elementwise(lambda a, b: a * b, x, root, dtype=INT8, quant=QUANT)
+
+    every_code = np.arange(-128, 128, dtype=np.int8)
+    assert names(optimized(build, CODES.with_shape((256,)), [every_code])) == "map"
+
+
+X = operand(0)
+HARD_SWISH, SILU, GELU = (layer.__wrapped__ for layer in (layers.hard_swish, layers.silu, layers.gelu))
+
+
+@pytest.mark.parametrize(
+    ("spelled", "known"),
+    [
+        (X * clamp(X + 3, 0, 6) / 6, HARD_SWISH(X)),
+        (clamp(X + 3, 0, 6) / 6 * X, HARD_SWISH(X)),
+        (X * clamp(X * 0.166667 + 0.5, 0, 1), HARD_SWISH(X)),
+        (X / (1 + call("exp", -X)), SILU(X)),
+        (X * (call("erf", X / math.sqrt(2)) + 1) * 0.5, GELU(X)),
+        (X * (0.5 * (1 + call("tanh", 0.797885 * (X + 0.044715 * call("pow", X, 3))))), GELU(X, True)),
+        (call("pow", X, 2), X * X),
+        (call("pow", X, 0.5), call("sqrt", X)),
+        (call("max", call("min", call("max", X, -2), 6), 0), clamp(X, 0, 6)),
+        (call("tanh", X * 1 / 1 - 0 + 0), call("tanh", X)),
+        (X / 3, X * (1 / 3)),
+        (X * 0, X * 0),
+    ],
+    ids=str,
+)
+def test_expressions_take_one_form(spelled, known):
+    numbers = np.array([np.nan, -7, -2.5, -0.0, 0, 0.3, 2, 9], np.float32)
+    (node,) = optimized(core.Map(spelled), TensorType(numbers.shape), [numbers])
+    assert node.op.expr is known
+
+
+def test_a_division_stays_exact_on_its_way_to_a_floor():
+    def build(x):
+        return elementwise(lambda a: call("floor", a), core.Concat(0)(x, elementwise(lambda a: a / 41, x)))
+
+    assert optimized(build, TensorType((500,)), [np.arange(500, dtype=np.float32) * 41])[0].op.expr is X / 41
+
+
+def test_branches_are_optimized_in_copies():
+    inner = Value(IMAGE)
+    branch = graph_of([inner], [batch_norm(conv(inner))])
+    (node,) = optimized(lambda x: core.If(branch, branch)(constant(True, BOOL), x))
+    assert names(node.op.then.nodes()) == names(node.op.otherwise.nodes()) == "conv"
+    assert names(branch.nodes()) == "conv map"
+
+
+def test_weights_are_not_read_and_fold_to_the_same_constant_for_any_shape():
+    weights = Value(TensorType((4, 9, 9, 4)), constant=Constant(lambda: pytest.fail("the weights were read")))
+
+    def folded(size):
+        x = Value(TensorType((1, size, size, 4)))
+        graph = graph_of([x], [batch_norm(core.Conv(*PLAIN)(x, weights))])
+        passes.optimize(graph)
+        return graph.outputs[0].node.inputs[1].constant
+
+    assert folded(9) is folded(20) is not weights.constant
+
+
+def test_a_deep_graph_needs_no_recursion():
+    def build(x):
+        for _ in range(1200):
+            x = last(relu(first(x)))
+        return x
+
+    assert names(optimized(build)) == "map"
+
+
+def test_the_schedule_runs_a_hungry_branch_before_it_holds_the_other():
+    x = Value(TensorType((1, 64, 64, 4)))
+    hungry = mean(core.Concat(3)(x, x, x, x))
+    graph = graph_of([x], [add(conv(x), hungry)])
+    order = schedule(graph)
+    assert names(order) == "concat reduce conv map"
+    assert peak_bytes(graph, order) < peak_bytes(graph, graph.nodes())
