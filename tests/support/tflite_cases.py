@@ -6,7 +6,7 @@ import pytest
 import armrt
 from support.tflite_writer import Subgraph, Tensor, const, feed, litert, write
 
-on_each_backend = pytest.mark.parametrize("backend", ["reference"])
+on_each_backend = pytest.mark.parametrize("backend", ["reference", "cpu"])
 
 
 def load(model, backend="reference", **options):
