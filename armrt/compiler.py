@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from armrt import backend, passes
 from armrt.backend import Backend, Executable, Options
 from armrt.calls import inline
-from armrt.core import convert
+from armrt.core import Custom, convert
 from armrt.errors import DeviceError, UnsupportedError, require
 from armrt.formats.source import Source
 from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, nodes_between
@@ -131,7 +131,11 @@ class Compiler:
         return Compiled(executable, inputs, outputs, tuple(placement), assumed)
 
     def _report_fallbacks(self, choices: Mapping[Node, Choice]) -> None:
-        strays = {node: choice for node, choice in choices.items() if choice.backend not in self.options.backends}
+        strays = {
+            node: choice
+            for node, choice in choices.items()
+            if choice.backend not in self.options.backends and not isinstance(node.op, Custom)  # Python, as asked
+        }
         reasons = "; ".join(dict.fromkeys(f"{node.op.name} ({choice.reason})" for node, choice in strays.items()))
         if strays and self.options.strict:
             raise UnsupportedError(f"no chosen back end takes {reasons}. Without strict=True they run in NumPy")
