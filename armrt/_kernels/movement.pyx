@@ -93,7 +93,7 @@ def copy(Copy arguments):
 cdef struct Picks:  # x is [outer, *addressed axes, run of bytes]
     Py_ssize_t outer, outer_step, run
     Py_ssize_t count, coordinates, index_size
-    Py_ssize_t per_task
+    Py_ssize_t block, per_task
 
 
 cdef inline Py_ssize_t picked(Picks *picks, const Py_ssize_t *sizes, const char *indices, Py_ssize_t n) noexcept nogil:
@@ -111,23 +111,40 @@ cdef inline Py_ssize_t picked(Picks *picks, const Py_ssize_t *sizes, const char 
     return place
 
 
+cdef inline void copy_picks(
+    char *to, const char *source, const Py_ssize_t *offsets, Py_ssize_t count, Py_ssize_t run
+) noexcept nogil:
+    cdef Py_ssize_t pick
+    for pick in range(count):
+        copy_run(to + pick * run, source + offsets[pick], run)
+
+
 cdef int gather_task(const void *arguments, char *const *operands, Py_ssize_t task, char *scratch) noexcept nogil:
+    """A unit of work is a block of picks for one outer index. Its offsets, in scratch, serve the next unit too."""
     cdef Picks picks = (<const Picks *>arguments)[0]
-    cdef const Py_ssize_t *sizes = <const Py_ssize_t *>operands[0]
-    cdef Py_ssize_t first = task * picks.per_task, pick = first % picks.count, place, _unit
-    cdef const char *source = operands[1] + first // picks.count * picks.outer_step
-    cdef const char *indices = operands[2]
-    cdef char *to = operands[3] + first * picks.run
-    for _unit in range(min(picks.per_task, picks.outer * picks.count - first)):
-        place = picked(&picks, sizes, indices, pick)
-        if place < 0:
-            return 1
-        copy_run(to, source + place * picks.run, picks.run)
-        to += picks.run
-        pick += 1
-        if pick == picks.count:
-            pick = 0
-            source += picks.outer_step
+    cdef Py_ssize_t *offsets = <Py_ssize_t *>scratch
+    cdef Py_ssize_t first = task * picks.per_task, outer = first % picks.outer
+    cdef Py_ssize_t start = first // picks.outer * picks.block, unit, count, pick
+    cdef const char *source
+    cdef char *to
+    for unit in range(picks.per_task):
+        count = min(picks.block, picks.count - start)
+        if count <= 0:
+            break
+        for pick in range(count if unit == 0 or outer == 0 else 0):
+            offsets[pick] = picked(&picks, <const Py_ssize_t *>operands[0], operands[2], start + pick) * picks.run
+            if offsets[pick] < 0:
+                return 1
+        to, source = operands[3] + (outer * picks.count + start) * picks.run, operands[1] + outer * picks.outer_step
+        if picks.run == 4:
+            copy_picks(to, source, offsets, count, 4)
+        elif picks.run == 1:
+            copy_picks(to, source, offsets, count, 1)
+        else:
+            copy_picks(to, source, offsets, count, picks.run)
+        outer += 1
+        if outer == picks.outer:
+            outer, start = 0, start + picks.block
     return 0
 
 

@@ -23,6 +23,11 @@ def test_gather(engine, data, shape, picks, storage, index_type):
     engine.check(Gather(axis), random_tensor(shape, *storage), random_indices(picks, shape[axis:end], index_type))
 
 
+@pytest.mark.parametrize("shape", [(5, 90), (2, 9, 40)], ids=str)
+def test_gather_of_many_picks(engine, shape):
+    engine.check(Gather(1), random_tensor(shape), random_indices((700,), shape[1:2], INT64))
+
+
 @pytest.mark.parametrize("kind", ["replace", "add", "mul", "min", "max"])
 @given(st.data(), shapes(1, 3, 500), st.integers(0, 6), storages, index_types)
 def test_scatter(engine, kind, data, shape, count, storage, index_type):

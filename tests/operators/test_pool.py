@@ -31,7 +31,7 @@ def test_pool(engine, kind, data, batch, channels, storage):
 
 
 @pytest.mark.parametrize(("dtype", "quant"), [(FLOAT32, None), (INT8, Quant(1)), (UINT8, Quant(1))], ids=str)
-@pytest.mark.parametrize("channels", [1, 7, 16, 33, 100, 300])
+@pytest.mark.parametrize("channels", [1, 3, 7, 12, 16, 24, 33, 100, 300])
 def test_max_pool_is_exact_at_any_depth(engine, channels, dtype, quant):
     x = random_tensor((1, 2, 4, channels), dtype, quant)
     (got,) = engine.run(lambda value: layers.max_pool(value, 2, strides=2), x)

@@ -38,8 +38,10 @@ def test_product(engine, data, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, INT8, UINT8, INT64], ids=str)
-@pytest.mark.parametrize("shape", [(3, 700), (3, 33), (2, 301, 37), (2, 5, 130)], ids=str)
-def test_extremes_and_their_places_on_long_axes(engine, shape, dtype):
+@pytest.mark.parametrize(
+    "shape", [(3, 700), (3, 33), (40, 21), (40, 11), (40, 5), (40, 3), (2, 301, 37), (2, 5, 130)], ids=str
+)
+def test_extremes_and_their_places(engine, shape, dtype):
     def build(x):
         return [op(x) for kind in ("min", "max") for op in (Reduce(kind, (1,)), ArgReduce(kind, 1))]
 

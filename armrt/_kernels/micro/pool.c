@@ -11,10 +11,13 @@ typedef struct {
   bool divides;
 } pooling;
 
-/* `size` is the bytes in each vector, and only a lone vector may be short. */
-INLINE void pool_vectors(pooling kind, int vectors, size_t size, char *to, const char *from, const pool_run *run,
+/* Pixels shorter than a vector are loaded by their two ends or, under half of one, piece by piece. */
+typedef enum { WHOLE, ENDS, PIECES } loading;
+
+INLINE void pool_vectors(pooling kind, int vectors, loading how, char *to, const char *from, const pool_run *run,
                          vf32 scale) {
-  const bool is_whole = size == VECTOR_BYTES, is_float = kind.itemsize == sizeof(float);
+  const size_t size = run->channels * kind.itemsize;
+  const bool is_float = kind.itemsize == sizeof(float);
   vf32 totals[4];
   UNROLLED for (int v = 0; v < vectors; v++) totals[v] = kind.identity;
   NOT_UNROLLED for (ptrdiff_t row = run->rows; row; row--, from += run->row_step) {
@@ -22,18 +25,20 @@ INLINE void pool_vectors(pooling kind, int vectors, size_t size, char *to, const
     NOT_UNROLLED for (ptrdiff_t column = run->columns; column; column--, tap += run->column_step)
       UNROLLED for (int v = 0; v < vectors; v++) {
         vf32 x = {0};
-        if (is_whole) x = bytes_load(tap + v * VECTOR_BYTES);
+        if (how == WHOLE) x = bytes_load(tap + v * VECTOR_BYTES);
+        else if (how == ENDS) x = bytes_load_ends(tap, size);
         else if (is_float) x = f32_load_some((const float *)tap, size / sizeof(float));
-        else copy_run((char *)&x, tap, size % VECTOR_BYTES);
+        else copy_run((char *)&x, tap, size % HALF_BYTES);
         totals[v] = kind.fold(totals[v], x);
       }
   }
   UNROLLED for (int v = 0; v < vectors; v++) {
     vf32 result = totals[v];
     if (kind.divides) result *= scale;
-    if (is_whole) bytes_store(to + v * VECTOR_BYTES, result);
+    if (how == WHOLE) bytes_store(to + v * VECTOR_BYTES, result);
+    else if (how == ENDS) bytes_store_ends(to, result, size);
     else if (is_float) f32_store_some((float *)to, result, size / sizeof(float));
-    else copy_run(to, (const char *)&result, size % VECTOR_BYTES);
+    else copy_run(to, (const char *)&result, size % HALF_BYTES);
   }
 }
 
@@ -43,19 +48,20 @@ INLINE void pool(pooling kind, char *to, const char *from, const pool_run *share
   const vf32 scale = f32_splat(1.f / run.divisor);
   for (ptrdiff_t pixel = run.pixels; pixel; pixel--, to += run.to_step, from += run.from_step) {
     if (size < VECTOR_BYTES) {
-      pool_vectors(kind, 1, size, to, from, &run, scale);
+      if (size >= HALF_BYTES) pool_vectors(kind, 1, ENDS, to, from, &run, scale);
+      else pool_vectors(kind, 1, PIECES, to, from, &run, scale);
       continue;
     }
     size_t done = 0;
     for (; done + 4 * VECTOR_BYTES <= size; done += 4 * VECTOR_BYTES)
-      pool_vectors(kind, 4, VECTOR_BYTES, to + done, from + done, &run, scale);
+      pool_vectors(kind, 4, WHOLE, to + done, from + done, &run, scale);
     if (done + 2 * VECTOR_BYTES <= size) {
-      pool_vectors(kind, 2, VECTOR_BYTES, to + done, from + done, &run, scale);
+      pool_vectors(kind, 2, WHOLE, to + done, from + done, &run, scale);
       done += 2 * VECTOR_BYTES;
     }
     NOT_UNROLLED for (; done < size; done += VECTOR_BYTES) {
       size_t at = smaller(done, size - VECTOR_BYTES); /* the last vector overlaps the one before */
-      pool_vectors(kind, 1, VECTOR_BYTES, to + at, from + at, &run, scale);
+      pool_vectors(kind, 1, WHOLE, to + at, from + at, &run, scale);
     }
   }
 }

@@ -44,7 +44,7 @@ INLINE vf32 fold_lanes(vector_fold fold, vf32 x, size_t itemsize) {
 #define DEFINE_EXTREME(name, Element, fold, identity)                                                         \
   INLINE Element name##_of(const Element *row, size_t length) {                                               \
     typedef Element Vector __attribute__((vector_size(VECTOR_BYTES)));                                        \
-    if (length * sizeof *row >= VECTOR_BYTES)                                                                 \
+    if (length * sizeof *row >= HALF_BYTES)                                                                   \
       return ((Vector)fold_lanes(fold, fold_overlapping(fold, row, length * sizeof *row), sizeof *row))[0];   \
     Element best = *row;                                                                                      \
     const bool is_max = ((Vector)identity)[0] <= 0;                                                           \
@@ -74,11 +74,12 @@ enum { SIDE_BY_SIDE = 64 }; /* columns, whose state stays in the first-level cac
 #define DEFINE_PLACES(name, Element, is_max)                                                        \
   INLINE size_t arg_##name##_of(const Element *row, size_t length) {                                \
     const Element best = name##_of(row, length);                                                    \
+    const size_t size = length * sizeof best;                                                       \
+    if (sizeof best == 1 && size >= HALF_BYTES) return find_equal(row, size, bytes_splat(best), false);\
+    if (sizeof best == 4 && size >= HALF_BYTES && !IS_NAN(best))                                    \
+      return find_equal(row, size, f32_splat(best), true) / sizeof best;                            \
     size_t at = 0;                                                                                  \
-    if (IS_NAN(best))                                                                        \
-      while (!IS_NAN(row[at])) at++;                                                         \
-    else                                                                                            \
-      while (at < length - 1 && row[at] != best) at++;                                              \
+    while (at < length - 1 && row[at] != best && !IS_NAN(row[at])) at++;                            \
     return at;                                                                                      \
   }                                                                                                 \
   EACH_ROW(arg_##name##_rows, Element, int32_t, arg_##name##_of(row, length))                       \

@@ -9,8 +9,9 @@ INLINE vf32 f32_first(vf32 x, size_t count, vf32 rest) {
   return f32_select(lanes < (int32_t)count, x, rest);
 }
 
-/* Folds a row of at least one vector into one vector. Some elements count twice, which suits an extreme. */
+/* Folds a row of half a vector or more into one vector. Some elements count twice, which suits an extreme. */
 INLINE vf32 fold_overlapping(vector_fold fold, const void *row, size_t size) {
+  if (size < VECTOR_BYTES) return bytes_load_ends(row, size);
   const char *from = row, *last = from + size - VECTOR_BYTES;
   vf32 a = bytes_load(last), b = a;
   NOT_UNROLLED for (; last - from >= 4 * VECTOR_BYTES; from += 4 * VECTOR_BYTES) {
@@ -22,8 +23,30 @@ INLINE vf32 fold_overlapping(vector_fold fold, const void *row, size_t size) {
 }
 
 INLINE float row_largest(const float *row, size_t length) {
-  if (length < LANES) return f32_largest(f32_first(f32_load_some(row, length), length, f32_splat(-INFINITY)));
+  if (length * sizeof *row < HALF_BYTES)
+    return f32_largest(f32_first(f32_load_some(row, length), length, f32_splat(-INFINITY)));
   return f32_largest(fold_overlapping(f32_max, row, length * sizeof *row));
+}
+
+/* Where the first element equal to `value` is, in bytes, in a row that has one and fills half a vector or more.
+ * The search goes backwards and to the end, because a branch on the data would be mispredicted. */
+INLINE size_t find_equal(const void *row, size_t size, vf32 value, bool is_float) {
+  typedef uint8_t Bytes __attribute__((vector_size(VECTOR_BYTES)));
+#define MATCHES(x) mask_bits(is_float ? (vi32)(x == value) : (vi32)((Bytes)x == (Bytes)value))
+  if (size < VECTOR_BYTES) {
+    const size_t at = __builtin_ctzll(MATCHES(bytes_load_ends(row, size))) / MASK_BITS;
+    return at < HALF_BYTES ? at : at + size - VECTOR_BYTES;
+  }
+  uint64_t found = 1;
+  size_t start = 0;
+  NOT_UNROLLED for (size_t at = size; at;) {
+    at -= smaller(at, VECTOR_BYTES);
+    const uint64_t matches = MATCHES(bytes_load((const char *)row + at));
+    const uint64_t keep = -(uint64_t)!matches;
+    found = (found & keep) | matches, start = (start & keep) | (at & ~keep);
+  }
+  return start + __builtin_ctzll(found) / MASK_BITS;
+#undef MATCHES
 }
 
 /* The sum of `term(x - shift)` over a row. If it `stores`, the terms are also written out.

@@ -30,7 +30,7 @@ INLINE bool is_covered(const box_lanes *box, const float *picks, size_t count, c
   for (size_t first = 0; first < count; first += LANES) {
     box_lanes earlier;
     UNROLLED for (int i = 0; i < FIELDS; i++) earlier.at[i] = f32_load(picks + i * plan->room + first);
-    if (f32_sum(f32_from_i32(overlap(box, &earlier) > plan->iou_threshold))) return true;
+    if (mask_bits(overlap(box, &earlier) > plan->iou_threshold)) return true;
   }
   return false;
 }
@@ -62,9 +62,7 @@ static void decay_scores(float *alive, const float *boxes, const box_lanes *pick
 }
 
 INLINE size_t place_of(float value, const float *row, size_t length) {
-  size_t at = 0;
-  while (at < length - 1 && row[at] != value) at++;
-  return at;
+  return find_equal(row, length * sizeof value, f32_splat(value), true) / sizeof value;
 }
 
 static int32_t suppress(int32_t *indices, float *picked, const float *boxes, const float *scores,

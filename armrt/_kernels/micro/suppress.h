@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The boxes form `groups` of `group_size`. That and `room`, which is for the picks, are multiples of any LANES. */
+/* The boxes form `groups` of `group_size`. Those and `room`, for the picks, are multiples of any LANES. */
 typedef struct {
   ptrdiff_t boxes, capacity, groups, group_size, room;
   float iou_threshold, score_threshold, decay; /* a pick multiplies scores by exp(decay * overlap²) */

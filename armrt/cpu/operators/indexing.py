@@ -8,10 +8,13 @@ from armrt._kernels import movement as kernels
 from armrt.core import Gather, Scatter, convert
 from armrt.cpu.elements import widened
 from armrt.cpu.lowering import Launch, Layer, lowers, table
+from armrt.cpu.machine import divide_up
 from armrt.graph import Value
-from armrt.tensor import Shape
+from armrt.tensor import INT64, Shape
 
 _PICK_CYCLES = 10
+_BLOCK_BYTES = 8192
+_MOST_IN_BLOCK = 256
 
 
 def _picks(x: Value, indices: Value, axis: int) -> tuple[dict[str, int], Shape]:
@@ -25,7 +28,8 @@ def _picks(x: Value, indices: Value, axis: int) -> tuple[dict[str, int], Shape]:
         "count": count,
         "coordinates": indices.shape[-1],
         "index_size": indices.dtype.itemsize,
-        "per_task": outer * count,
+        "block": count,
+        "per_task": outer,
     }, x.shape[axis:end]
 
 
@@ -37,11 +41,11 @@ def _out_of_range(sizes: Shape) -> str:
 def gather(op: Gather, layer: Layer) -> Value:
     (x, indices), (output,) = layer.inputs, layer.outputs
     picks, sizes = _picks(x, indices, op.axis)
-    units = picks["per_task"]
-    per_task, tasks = layer.machine.split(units, units * _PICK_CYCLES + output.nbytes / 8)
-    launch = Launch(
-        kernels.gather(picks | {"per_task": per_task}), "gather", [output], tasks, fault=_out_of_range(sizes)
-    )
+    block = min(divide_up(_BLOCK_BYTES, picks["run"]), _MOST_IN_BLOCK)
+    units = picks["outer"] * divide_up(picks["count"], block)
+    per_task, tasks = layer.machine.split(units, picks["count"] * _PICK_CYCLES + output.nbytes / 4)
+    kernel = kernels.gather(picks | {"block": block, "per_task": per_task})
+    launch = Launch(kernel, "gather", [output], tasks, block * INT64.itemsize, fault=_out_of_range(sizes))
     return launch(table(sizes), x, indices)
 
 

@@ -48,7 +48,7 @@ def suppress(op: NonMaxSuppression, layer: Layer) -> Sequence[Value]:
     batch, classes, boxes = layer.inputs[1].shape
     kernel, rows = layer.machine.kernels["suppress"], batch * classes
     group_size, room = round_up(math.isqrt(boxes), _MOST_LANES), round_up(min(op.capacity, boxes), _MOST_LANES)
-    groups = divide_up(boxes, group_size)
+    groups = round_up(divide_up(boxes, group_size), _MOST_LANES)
     per_task, tasks = layer.machine.split(rows, rows * (boxes + room * _PICK_CYCLES))
     each = {
         "boxes": boxes,
