@@ -105,7 +105,10 @@ class _Loop:
             going = layers.logical_and(going, layers.less(counter, self.limit))
         used = _varying([*self.used, self.limit or _TRUE])
         inputs = [*before, *used]
-        return list(While(_closed(inputs, [going]), _closed(inputs, after)).apply(*initial, *used))
+        repeat = While(_closed(inputs, [going]), _closed(inputs, after))
+        if used or _varying(initial):
+            return list(repeat.apply(*initial, *used))
+        return list(map(constant, repeat.evaluate([x.array() for x in initial])))  # a shape may be waiting for it
 
     def _unrolled(self) -> list[Value]:
         flag, state, history = self.flag, list(self.state), list[list[Value]]()

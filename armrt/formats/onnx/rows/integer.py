@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,13 @@ from armrt.core.expression import Expr, call
 from armrt.errors import require
 from armrt.formats.onnx.rows import window
 from armrt.formats.onnx.rows.operands import along
-from armrt.formats.onnx.rows.quantized import dequantize, labelled, quantize
+from armrt.formats.onnx.rows.quantized import UNIT, dequantize, labelled, quantize
 from armrt.formats.onnx.rows.table import AsFloat, Unpack, row
 from armrt.graph import Op, Value, constant
 from armrt.tensor import FLOAT32, INT8, INT32, UINT8, Array, Quant, TensorType
 
 _ONE = constant(1, FLOAT32)
+_MIDDLES = {INT8: 0, UINT8: 128}
 _EXACT_FLOAT_BITS = 24
 
 
@@ -36,7 +38,7 @@ def dynamic_quantize(x: Value) -> list[Value]:
 
     lowest = layers.reduce(x, "min")
     scale = elementwise(step, lowest, layers.reduce(x, "max"))
-    zero = elementwise(lambda low, size: -call("min", low, 0) / size, lowest, scale, dtype=UINT8, quant=Quant(1))
+    zero = elementwise(lambda low, size: -call("min", low, 0) / size, lowest, scale, dtype=UINT8, quant=UNIT)
     zero_point = layers.codes_of(zero)
     return [quantize(x, scale, zero_point), scale, zero_point]
 
@@ -55,16 +57,30 @@ class _CodeSums(Op):
         return [inputs[0].sum(self.axis, np.int32, keepdims=True)]
 
 
-def _centred(codes: Value, zero_point: Value | None, axis: int) -> tuple[Value, Value | None]:
-    """The codes under a zero point that is constant, and what each then lacks, if anything."""
-    require(codes.dtype in (INT8, UINT8) and not codes.quant, f"{codes.type} holds no 8-bit codes")
-    is_fixed = zero_point is None or (zero_point.constant and zero_point.rank <= 1)
-    if is_fixed and (centred := dequantize(codes, _ONE, zero_point, axis=axis)).quant:
-        return centred, None
-    assert zero_point is not None
-    middle = Quant(1, 128 if codes.dtype == UINT8 else 0)
-    lack = layers.neg(labelled(zero_point, middle))
-    return labelled(codes, middle), along(lack, axis, codes.rank) if lack.rank == 1 and lack.type.size > 1 else lack
+class _Codes(NamedTuple):
+    """8-bit codes under a constant zero point, and the true one if that is found at run time."""
+
+    centred: Value
+    zero_point: Value | None
+
+    def corrected(self, product: Value, sums: Callable[[], Value]) -> Value:
+        """The product of the true numbers, from that of the centred ones and the `sums` of the other operand."""
+        if self.zero_point is None:
+            return product
+        middle = _MIDDLES[self.centred.dtype]
+        return layers.add(product, elementwise(lambda zero, total: (middle - zero) * total, self.zero_point, sums()))
+
+    def numbers(self) -> Value:
+        return self.corrected(self.centred, lambda: _ONE)
+
+
+def _centred(codes: Value, zero_point: Value | None, axis: int) -> _Codes:
+    require(codes.dtype in _MIDDLES and not codes.quant, f"{codes.type} holds no 8-bit codes")
+    if zero_point is None or (zero_point.constant and zero_point.rank <= 1):
+        return _Codes(dequantize(codes, _ONE, zero_point, axis=axis), None)
+    zero_point = labelled(zero_point, UNIT)
+    zero_point = along(zero_point, axis, codes.rank) if zero_point.shape > (1,) and zero_point.rank == 1 else zero_point
+    return _Codes(labelled(codes, Quant(1, _MIDDLES[codes.dtype])), zero_point)
 
 
 def _sums(x: Value, axis: int) -> Value:
@@ -77,16 +93,16 @@ def _sums(x: Value, axis: int) -> Value:
     return elementwise(lambda total, zero: total - zero * x.shape[axis], sums, zero_points, dtype=FLOAT32)
 
 
-def _exact(multiply: Callable[[Value], Value], x: Value, lack: Value | None, depth: int) -> Value:
-    """`multiply(x + lack)` as exact int32.
+def _exact(multiply: Callable[[Value], Value], x: Value, depth: int) -> Value:
+    """`multiply(x)` as exact int32.
 
     A kernel hands over its sums as float32, so `x` goes in a few bits at a time, which keeps them whole.
     """
     bits = min(max(_EXACT_FLOAT_BITS - (255 * depth).bit_length(), 1), 7)
-    rest, parts = convert(x if lack is None else layers.add(x, lack), INT32), []
+    rest, parts = convert(x, INT32), []
     for shift in range(0, 8, bits):
         digit = layers.mod(rest, 2**bits) if shift + bits < 8 else rest
-        sums = multiply(layers.with_quant(convert(digit, INT8), Quant(1)))
+        sums = multiply(layers.with_quant(convert(digit, INT8), UNIT))
         parts.append(layers.mul(convert(sums, INT32), 2**shift))
         rest = layers.floor_div(rest, 2**bits)
     return reduce(layers.add, parts)
@@ -96,16 +112,11 @@ def _exact(multiply: Callable[[Value], Value], x: Value, lack: Value | None, dep
 def matmul(
     a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None, *, as_float: AsFloat | None = None
 ) -> Value:
-    (a, a_lack), (b, b_lack) = _centred(a, a_zero, -2), _centred(b, b_zero, -1)
+    left, right = _centred(a, a_zero, -2), _centred(b, b_zero, -1)
     if not as_float or min(a.rank, b.rank) < 2:
-        right = b if b_lack is None else layers.add(b, b_lack)
-        return _exact(lambda left: layers.matmul(left, right), a, a_lack, math.prod(a.shape[-1:]))
-    result = layers.matmul(a, b)
-    if a_lack is not None:
-        result = layers.add(result, layers.mul(a_lack, _sums(b, -2)))
-    if b_lack is not None:
-        result = layers.add(result, layers.mul(b_lack, _sums(a if a_lack is None else layers.add(a, a_lack), -1)))
-    return result
+        return _exact(partial(layers.matmul, b=right.numbers()), left.numbers(), math.prod(a.shape[-1:]))
+    product = left.corrected(layers.matmul(left.centred, right.centred), lambda: _sums(right.centred, -2))
+    return right.corrected(product, lambda: _sums(left.numbers(), -1))
 
 
 @row("ConvInteger")
@@ -119,16 +130,16 @@ def conv(
     as_float: AsFloat | None = None,
     **sliding: Unpack[window.Sliding],
 ) -> Value:
-    (x, lack), weights = _centred(x, x_zero, 1), dequantize(w, _ONE, w_zero, axis=0)
+    image, weights = _centred(x, x_zero, 1), dequantize(w, _ONE, w_zero, axis=0)
     convolve = partial(window.conv, weights=weights, group=group, **sliding)
     if not as_float:
-        return _exact(convolve, x, lack, math.prod(w.shape[1:]))
-    result = convolve(x)
-    if lack is None:
-        return result
-    # Padding stands for the true zero point, so it lacks nothing: only the taps on the image count.
-    taps = window.conv(layers.fill((1, 1, *x.shape[2:]), 1.0), _sums(weights, 1), **sliding)
-    return layers.add(result, layers.mul(lack, taps))
+        return _exact(convolve, image.numbers(), math.prod(w.shape[1:]))
+
+    def sums() -> Value:
+        """Padding stands for the true zero point already, so only the taps on the image count."""
+        return window.conv(layers.fill((1, 1, *x.shape[2:]), 1.0), _sums(weights, 1), **sliding)
+
+    return image.corrected(convolve(image.centred), sums)
 
 
 @row("com.microsoft.MatMulIntegerToFloat")

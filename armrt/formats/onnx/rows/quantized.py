@@ -19,6 +19,9 @@ from armrt.graph import Value, constant
 from armrt.layers.maps import MapLayer
 from armrt.tensor import UINT8, DType, Quant
 
+UNIT = Quant(1)
+"""Under it codes stand for themselves, so that arithmetic on them is in vector floats, and storing saturates."""
+
 
 def _constant_quant(x: Value, scale: Value, zero_point: Value, axis: int) -> Quant | None:
     """The quantization, if it is one that a value can carry. Only weights have a scale for each channel."""
@@ -62,7 +65,7 @@ def dequantize(
     if not block_size and (quant := _constant_quant(x, scale, zero_point, axis)):
         return labelled(x, quant)
     scale, zero_point = _spread(scale, x, axis, block_size), _spread(zero_point, x, axis, block_size)
-    return layers.mul(layers.sub(labelled(x, Quant(1)), labelled(zero_point, Quant(1))), scale)
+    return layers.mul(layers.sub(labelled(x, UNIT), labelled(zero_point, UNIT)), scale)
 
 
 @row("QuantizeLinear", "com.microsoft.QuantizeLinear")
@@ -83,9 +86,9 @@ def quantize(
     scale, zero_point = _spread(scale, x, axis, block_size), _spread(zero_point, x, axis, block_size)
     codes = elementwise(
         lambda element, step, zero: call("round", element / step) + zero,
-        *(x, scale, labelled(zero_point, Quant(1))),
+        *(x, scale, labelled(zero_point, UNIT)),
         dtype=zero_point.dtype,
-        quant=Quant(1),
+        quant=UNIT,
     )
     return layers.codes_of(codes)
 

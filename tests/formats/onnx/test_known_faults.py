@@ -1,0 +1,71 @@
+"""Faults that other runtimes shipped in their ONNX operators."""
+
+import numpy as np
+import pytest
+
+from support.onnx_writer import model_for, model_of
+
+
+def run(engine, nodes, x, **constants):
+    x = np.array(x, np.float32)
+    return engine.load(model_for(nodes, {"x": x}, **constants).SerializeToString())(x)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def test_same_padding_with_unequal_strides(engine):
+    node = 'y = Conv<auto_pad="SAME_UPPER", strides=[3, 4]>(x, w)'
+    assert run(engine, node, ones(1, 1, 7, 7), w=ones(1, 1, 3, 3))[0, 0].tolist() == [[6, 6], [9, 9], [6, 6]]
+
+
+@pytest.mark.parametrize(("rule", "want"), [("SAME_UPPER", [[9, 6], [6, 4]]), ("SAME_LOWER", [[4, 6], [6, 9]])])
+def test_the_side_of_the_odd_pad(engine, rule, want):
+    node = f'y = Conv<auto_pad="{rule}", strides=[2, 2]>(x, w)'
+    assert run(engine, node, ones(1, 1, 4, 4), w=ones(1, 1, 3, 3))[0, 0].tolist() == want
+
+
+def test_an_average_leaves_out_the_overhang(engine):
+    node = "y = AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1>(x)"
+    assert run(engine, node, [[[1, 2, 3, 4, 5]]]).tolist() == [[[1.5, 3.5, 5]]]
+
+
+def test_zeros_padded_before_a_max_pool_win(engine):
+    nodes = "p = Pad(x, pads) y = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(p)"
+    assert run(engine, nodes, -ones(1, 1, 2, 2), pads=np.int64([0, 0, 1, 1] * 2)).tolist() == [[[[0, 0], [0, 0]]]]
+
+
+def test_depth_multiplier(engine):
+    x, w = ones(1, 2, 3, 3) * [[[1]], [[10]]], ones(4, 1, 3, 3) * np.float32([1, 2, 3, 4]).reshape(4, 1, 1, 1)
+    assert run(engine, "y = Conv<group=2>(x, w)", x, w=w).ravel().tolist() == [9, 18, 270, 360]
+
+
+def test_per_channel_scales(engine):
+    nodes = """q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z) b = DequantizeLinear<axis=0>(w, ws)
+        y = Conv(a, b)"""
+    constants = {"s": np.float32(0.5), "z": np.int8(-1), "w": np.full((2, 1, 1, 1), 2, np.int8)}
+    assert run(engine, nodes, [[[[2]]]], ws=np.float32([1, 2]), **constants).ravel().tolist() == [4, 8]
+
+
+@pytest.mark.parametrize(
+    ("convention", "want"),
+    [("half_pixel", [0, 1, 3, 4]), ("asymmetric", [0, 2, 4, 4]), ("align_corners", [0, 4 / 3, 8 / 3, 4])],
+)
+def test_resize_conventions(engine, convention, want):
+    node = f'y = Resize<mode="linear", coordinate_transformation_mode="{convention}">(x, "", "", sizes)'
+    assert run(engine, node, [[[[0, 4]]]], sizes=np.int64([1, 1, 1, 4])).ravel() == pytest.approx(want)
+
+
+def test_float16_sums_do_not_overflow(engine):
+    model = model_of("(float16[64, 64] x) => (float16 y) { s = Mul(x, x) y = ReduceMean<keepdims=0>(s) }")
+    assert engine.load(model.SerializeToString())(np.full((64, 64), 8, np.float16)) == np.float16(64)
+
+
+def test_an_open_dimension_through_shape_arithmetic(engine):
+    text = """(float[N, 3, 4] x) => (float[N, 12] y) {
+        s = Shape(x) n = Gather(s, first) to = Concat<axis=0>(n, rest) y = Reshape(x, to) }"""
+    model = engine.load(model_of(text, first=np.int64([0]), rest=np.int64([-1])).SerializeToString())
+    for batch in (1, 2):
+        x = np.arange(batch * 12, dtype=np.float32)
+        assert model(x.reshape(batch, 3, 4)).tolist() == x.reshape(batch, 12).tolist()
