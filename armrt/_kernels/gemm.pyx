@@ -19,7 +19,7 @@ cdef struct Arguments:  # strides are in bytes
     Py_ssize_t band_rows, bands_per_task
     Py_ssize_t block_columns, blocks_per_task
     Py_ssize_t input_image_stride, input_row_stride, input_group_stride
-    Py_ssize_t weights_image_stride, weights_per_column, data_per_column, padded_columns
+    Py_ssize_t weights_image_stride, weights_per_column, data_image_stride, data_per_column, padded_columns
     Py_ssize_t output_itemsize
     bint is_staged, has_epilogue, has_other, adds_other
     Py_ssize_t stage_at  # in scratch, after the epilogue's registers
@@ -78,7 +78,8 @@ cdef int gemm_task(const void *arguments, char *const *operands, Py_ssize_t task
             job.input = source + group * shape.input_group_stride
             job.weights = operands[<int>WEIGHTS] + image * shape.weights_image_stride
             job.weights += packed_column * shape.weights_per_column
-            job.column_data = operands[<int>COLUMN_DATA] + packed_column * shape.data_per_column
+            job.column_data = operands[<int>COLUMN_DATA] + image * shape.data_image_stride
+            job.column_data += packed_column * shape.data_per_column
             job.residual = operands[<int>OTHER] + offset if shape.adds_other else NULL
             job.output = operands[<int>RESULT] + offset
             (<gemm_function>shape.multiply)(&job)

@@ -18,6 +18,7 @@ modules = {
   'caller': {},
   'control': {},
   'depthwise': {},
+  'depthwise_i8': {},
   'gemm': {},
   'lines': {},
   'map': {},

@@ -19,19 +19,24 @@ cdef struct Stage:
 cdef inline void stage_band(
     const Stage *stage, char *to, const char *image, Py_ssize_t first_row, Py_ssize_t rows, const char *parameters
 ) noexcept nogil:
-    cdef Py_ssize_t y, top = first_row * stage.stride - stage.top, pitch = stage.left + stage.middle + stage.right
-    cdef const char *row
-    for y in range(top, top + (rows - 1) * stage.stride + stage.span):
+    cdef Py_ssize_t y = first_row * stage.stride - stage.top, end = y + (rows - 1) * stage.stride + stage.span
+    cdef Py_ssize_t run, pitch = stage.left + stage.middle + stage.right
+    cdef const char *source
+    while y < end:
+        run = 1
         if not 0 <= y < stage.height:
             memset(to, stage.fill, pitch)
         else:
-            row = image + y * stage.source_pitch
+            source = image + y * stage.source_pitch
+            if pitch == stage.middle:  # with nothing between them, rows are copied together
+                run = min(end, stage.height) - y
             if stage.convert:
-                (<stage_function>stage.convert)(to + stage.left, row, stage.width, parameters)
+                (<stage_function>stage.convert)(to + stage.left, source, run * stage.width, parameters)
             else:
-                memcpy(to + stage.left, row, stage.middle)
+                memcpy(to + stage.left, source, run * stage.middle)
             if stage.left:
                 memset(to, stage.fill, stage.left)
             if stage.right:
                 memset(to + stage.left + stage.middle, stage.fill, stage.right)
-        to += pitch
+        to += run * pitch
+        y += run

@@ -127,7 +127,10 @@ class Product:
         epilogue: Epilogue,
         staging: Staging,
     ) -> Value:
-        """The step that computes `output`, from packed weights and packed column data."""
+        """The step that computes `output`, from packed weights and packed column data.
+
+        Column data of more than two axes has one entry on the first, or one for each image.
+        """
         op, (images, height, width, channels) = self.op, self.x.shape
         positions = op.positions((height, width), self.window)
         source_pixel = channels * self.x.dtype.itemsize
@@ -137,6 +140,8 @@ class Product:
         padded_columns = round_up(self.columns, kernel.columns)
         weights_bytes = weights.type.nbytes // self.weights.shape[0]
         weights_per_column = weights_bytes // (op.groups * padded_columns)
+        data_images = column_data.shape[0] if column_data.rank > 2 else 1
+        data_bytes = column_data.type.nbytes // data_images
         row_bytes = max(op.strides[0] * pitch, output.nbytes // (images * positions[0]))
         blocking = _block(self, machine, kernel, positions, row_bytes, weights_per_column)
 
@@ -155,7 +160,8 @@ class Product:
             "input_group_stride": pixel // op.groups,
             "weights_image_stride": weights_bytes if self.weights.shape[0] > 1 else 0,
             "weights_per_column": weights_per_column,
-            "data_per_column": column_data.type.nbytes // (op.groups * padded_columns),
+            "data_image_stride": data_bytes if data_images > 1 else 0,
+            "data_per_column": data_bytes // (op.groups * padded_columns),
             "padded_columns": padded_columns,
             "output_itemsize": output.dtype.itemsize,
             "is_staged": is_staged,

@@ -12,6 +12,7 @@ import numpy as np
 from armrt.core import Map
 from armrt.core.expression import Expr, call, clamp, number, split_clamp, walk
 from armrt.cpu.machine import Machine
+from armrt.cpu.quantized.maps import whole_map
 from armrt.graph import Value, constant
 from armrt.tensor import FLOAT32, INT64, DType, Quant, TensorType, dtype_name
 
@@ -90,8 +91,16 @@ def _calls(op: Map, inputs: Sequence[Storage]) -> list[_Call]:
     return calls
 
 
+def _assembled(words: Sequence[int], literals: bytes) -> Value:
+    return constant(np.frombuffer(np.array(words, np.uintp).tobytes() + literals, np.uint8))
+
+
 @lru_cache(maxsize=256)
 def _compile(op: Map, inputs: tuple[Storage, ...], machine: Machine) -> MapCode:
+    if whole := whole_map(op, [TensorType((), *storage) for storage in inputs]):
+        operands = (_OUTPUT, 0, _FIRST_INPUT, 0, _FIRST_INPUT + len(inputs) - 1, 0, _LITERALS, 0)
+        code = _assembled([1, _UNBLOCKED, machine.kernels[whole.kernel].address, *operands, 0], whole.parameters)
+        return MapCode(code, _UNBLOCKED, 0, 1)
     calls = _calls(op, inputs)
     register_size = BLOCK * (4 if all(x.is_real for step in calls for x in (step.result, *step.operands)) else 8)
     last_reader = {x: step for step in calls for x in step.operands}
@@ -114,8 +123,7 @@ def _compile(op: Map, inputs: tuple[Storage, ...], machine: Machine) -> MapCode:
         done = (x for x in dict.fromkeys(step.operands) if last_reader[x] is step)
         free += [places[x] for x in done if places[x][0] == _REGISTERS]
     values = (np.array(x.value, FLOAT32 if x.is_real else INT64).tobytes().ljust(8, b"\0") for x in literals)
-    code = np.frombuffer(np.array(words, np.uintp).tobytes() + b"".join(values), np.uint8)
-    return MapCode(constant(code), block, register_bytes, len(calls))
+    return MapCode(_assembled(words, b"".join(values)), block, register_bytes, len(calls))
 
 
 def compile_map(op: Map, inputs: Sequence[TensorType], machine: Machine) -> MapCode:

@@ -10,6 +10,7 @@ import numpy as np
 
 from armrt.core import Concat, Conv, ConvTranspose, Gather, Pad, Reinterpret, Reshape, Slice, Transpose, convert
 from armrt.cpu.machine import divide_up
+from armrt.cpu.quantized import signs, splits
 from armrt.graph import Graph, Node, Value, constant
 from armrt.passes import optimize
 from armrt.passes.rewrite import Uses, rewrite, rule
@@ -129,5 +130,7 @@ def transposed_as_phases(op: ConvTranspose, node: Node, uses: Uses) -> Value:
 def simplify(graph: Graph) -> None:
     nodes = graph.nodes()
     rewrite(graph, [one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies, transposed_as_phases])
+    rewrite(graph, splits.RULES)
     if graph.nodes() != nodes:
         optimize(graph)  # brings each map back to the convolution that can take it as an epilogue
+    rewrite(graph, signs.RULES)

@@ -2,6 +2,10 @@
 # it, the kernels that it does not have itself.
 every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise_f32']
 every_target += ['copy', 'fourier', 'normalize', 'pool', 'reduce', 'resize', 'suppress']
+every_target = ['map_f32', 'map_convert', 'gemm_f32', 'depthwise_f32']
+every_target += ['copy', 'normalize', 'pool', 'reduce', 'resize']
+integer_products = ['gemm_i8', 'depthwise_i8']
+every_target += integer_products + ['map_i8']
 
 # zig spells features its own way, so a cross file may replace these flags.
 dot_flags = meson.get_external_property('neon_dot_flags', ['-march=armv8.2-a+dotprod+fp16'])
@@ -12,8 +16,8 @@ targets = [['scalar', [], every_target + ['map_scalar']]] + {
   'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma'], every_target]],
   'aarch64': [
     ['neon', ['-DSIMD_NEON'], every_target],
-    ['neon_dot', ['-DSIMD_NEON'] + dot_flags, []],
-    ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, []],
+    ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products],
+    ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, ['gemm_i8']],
   ],
   'arm': [['neon32', ['-DSIMD_NEON'] + neon32_flags, every_target]],
 }.get(host_machine.cpu_family(), [])

@@ -13,6 +13,7 @@ from armrt.cpu.axes import Axis, dense_strides, merged_axes
 from armrt.cpu.lowering import Launch, Layer, lowers
 from armrt.cpu.machine import divide_up
 from armrt.cpu.map_code import BLOCK, compile_map
+from armrt.cpu.quantized.signs import FlipSign
 from armrt.errors import UnsupportedError
 from armrt.graph import Value, constant
 from armrt.tensor import FLOAT32, INT64, DType, Quant
@@ -47,6 +48,13 @@ def _quantized(x: Value, dtype: DType, quant: Quant) -> Value:
         dtype=dtype,
     )
     return Reinterpret(dtype, quant)(codes)
+
+
+@lowers(FlipSign)
+def flip_sign(op: FlipSign, layer: Layer) -> Value:
+    (x,), (output,) = layer.inputs, layer.outputs
+    codes = elementwise(lambda code: call("bit_xor", code, 128), Reinterpret(x.dtype)(x), dtype=output.dtype)
+    return Reinterpret(output.dtype, output.quant)(codes)
 
 
 @lowers(Map, priority=1)

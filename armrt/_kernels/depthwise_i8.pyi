@@ -1,0 +1,3 @@
+from armrt._kernels import Kernel
+
+def depthwise(arguments: dict[str, int]) -> Kernel: ...

@@ -1,0 +1,94 @@
+/* The micro-kernels of depthwise_i8.h. Channel data and parameters are described in quantized.h. */
+#include "depthwise_i8.h"
+
+#include "quantized.h"
+#include "table.h"
+
+enum {
+  USUAL_TAPS = 3 * ((3 + PLANE_ROWS - 1) / PLANE_ROWS), /* of a 3 x 3 window */
+  BLOCK_BYTES = BLOCK * PLANE_ROWS * sizeof(factor),
+};
+
+INLINE void interleave_block(factor *to, const char *const *rows, size_t at, size_t count, int8_t zero_point) {
+  vi8 codes[PLANE_ROWS];
+  EACH(row, PLANE_ROWS) codes[row] = i8_load_up_to(rows[row] + at, count);
+  i8_interleave(to, codes, zero_point);
+}
+
+static void interleave_i8(char *plane, const char *const *sources, size_t count, const char *parameters) {
+  const int8_t zero_point = (int8_t)((const finishing *)parameters)->input_zero;
+  const char *rows[PLANE_ROWS];
+  EACH(row, PLANE_ROWS) rows[row] = sources[row];
+  factor *to = (factor *)plane;
+  if (count < BLOCK) {
+    factor block[BLOCK * PLANE_ROWS];
+    interleave_block(block, rows, 0, count, zero_point);
+    memcpy(to, block, count * PLANE_ROWS * sizeof *to);
+    return;
+  }
+  size_t last = count - BLOCK; /* it may overlap the block before */
+  NOT_UNROLLED for (size_t at = 0; at < last; at += BLOCK) interleave_block(to + at * PLANE_ROWS, rows, at, BLOCK, zero_point);
+  interleave_block(to + last * PLANE_ROWS, rows, last, BLOCK, zero_point);
+}
+
+INLINE void add_next_taps(vi32 *sums, int count, const char *const *taps, size_t at, const tap_weights *weights) {
+  const factor *inputs[TAPS_AT_ONCE];
+  EACH(tap, count) inputs[tap] = (const factor *)(taps[tap] + at);
+  add_taps(sums, count, inputs, weights);
+}
+
+/* A whole block of channels under the usual window, with its weights in registers if there are enough. */
+INLINE void usual_block(const depthwise_i8_job *job, const finishing *how, size_t at, const tap_weights *weights,
+                        const int32_t *data, char *output, bool clamps) {
+  const char *taps[USUAL_TAPS];
+  tap_weights held[USUAL_TAPS];
+  vi32 multipliers[VECTORS], sums[VECTORS];
+  EACH(tap, USUAL_TAPS) taps[tap] = job->taps[tap], held[tap] = weights[tap];
+  EACH(v, VECTORS) multipliers[v] = i32_load(data + BLOCK + v * LANES);
+  const size_t stride = job->pixel_stride, channels = job->channels;
+  NOT_UNROLLED for (size_t left = job->pixels; left; left--, at += stride, output += channels) {
+    start_sums(sums, VECTORS, data);
+    UNROLLED for (int tap = 0; tap < USUAL_TAPS; tap += TAPS_AT_ONCE) {
+      int count = USUAL_TAPS - tap < TAPS_AT_ONCE ? 1 : TAPS_AT_ONCE;
+      add_next_taps(sums, count, taps + tap, at, (REGISTERS == 32 ? held : weights) + tap);
+    }
+    vi8 codes = i8_requantize(sums, multipliers, (int16_t)how->output_zero);
+    i8_store_up_to(output, clamps ? bounded(codes, how->bounds) : codes, BLOCK);
+  }
+}
+
+INLINE void any_block(const depthwise_i8_job *job, const finishing *how, size_t at, const tap_weights *weights,
+                      const int32_t *data, char *output, size_t count) {
+  vi32 multipliers[VECTORS], sums[VECTORS];
+  EACH(v, VECTORS) multipliers[v] = i32_load(data + BLOCK + v * LANES);
+  const char *const *taps = job->taps;
+  const size_t stride = job->pixel_stride, tap_count = job->tap_count;
+  const size_t output_stride = job->channels * (how->is_real ? sizeof(float) : 1);
+  NOT_UNROLLED for (size_t left = job->pixels; left; left--, at += stride, output += output_stride) {
+    start_sums(sums, VECTORS, data);
+    size_t tap = 0;
+    NOT_UNROLLED for (; tap + TAPS_AT_ONCE <= tap_count; tap += TAPS_AT_ONCE)
+      add_next_taps(sums, TAPS_AT_ONCE, taps + tap, at, weights + tap);
+    if (tap < tap_count) add_next_taps(sums, 1, taps + tap, at, weights + tap);
+    if (how->is_real) store_reals(output, sums, VECTORS, data, count, how);
+    else i8_store_up_to(output, bounded(i8_requantize(sums, multipliers, (int16_t)how->output_zero), how->bounds), count);
+  }
+}
+
+static void depthwise_i8(const depthwise_i8_job *job) {
+  const finishing how = *(const finishing *)job->parameters;
+  const tap_weights *weights = (const tap_weights *)job->weights;
+  const int32_t *data = (const int32_t *)job->channel_data;
+  const bool is_usual = LANES > 1 && job->tap_count == USUAL_TAPS && !how.is_real;
+  char *output = job->output;
+  size_t at = 0;
+  NOT_UNROLLED for (ptrdiff_t left = (ptrdiff_t)job->channels; left > 0; left -= BLOCK, at += BLOCK_BYTES) {
+    if (!is_usual || left < BLOCK) any_block(job, &how, at, weights, data, output, (size_t)left);
+    else if (is_narrower_than_int8(how.bounds)) usual_block(job, &how, at, weights, data, output, true);
+    else usual_block(job, &how, at, weights, data, output, false);
+    weights += job->tap_count, data += (2 + how.is_real) * BLOCK, output += BLOCK * (how.is_real ? sizeof(float) : 1);
+  }
+}
+
+KERNELS(depthwise_i8, KERNEL("depthwise_i8", depthwise_i8, PLANE_ROWS, BLOCK, sizeof(factor))
+        KERNEL("interleave_i8", interleave_i8, PLANE_ROWS, 0, 0))

@@ -1,0 +1,136 @@
+"""Lowers depthwise convolution of 8-bit operands. _kernels/depthwise_i8.pyx explains planes and phases."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armrt._kernels import depthwise_i8 as kernels
+from armrt.core import Concat, Conv, Gather, Reshape, Transpose, convert, elementwise
+from armrt.core.expression import Expr, clamp
+from armrt.cpu.gemm import padded_to
+from armrt.cpu.lowering import Launch, Layer, lowers, table
+from armrt.cpu.machine import divide_up, round_up
+from armrt.cpu.operators.depthwise import is_depthwise
+from armrt.cpu.operators.quantized_products import BLOCK, codes_of, in_blocks, integer_operands, repeated, sums_of
+from armrt.cpu.quantized.finishing import take_finishing
+from armrt.cpu.quantized.operands import Weights, scale_and_zero
+from armrt.graph import Value, constant
+from armrt.memory import ALIGNMENT
+from armrt.tensor import INT8, INT16, Array
+
+_MOST_JOINED_CHANNELS = 256
+
+
+def _parts(codes: Value, weights: Weights, is_wide: bool) -> list[Value]:
+    """Tensors that add up to the weights less their zero points. Each is int16, or else from -127 to 127."""
+    zeros, (lowest, highest) = weights.zero_points, weights.extremes
+    if lowest > -128 and not zeros.any():
+        return [convert(codes, INT16 if is_wide else INT8)]
+    centred = elementwise(Expr.__sub__, codes, constant(zeros), dtype=INT16)
+    if is_wide:
+        return [centred]
+
+    def part(index: int) -> Value:
+        return elementwise(lambda w: _within(w, index + 1) - _within(w, index), centred, dtype=INT8)
+
+    return [part(index) for index in range(max(divide_up(max(highest - zeros.min(), zeros.max() - lowest), 127), 1))]
+
+
+def _within(weight: Expr, parts: int) -> Expr:
+    return clamp(weight, -127 * parts, 127 * parts)
+
+
+def _window_rows(op: Conv, height: int, plane_rows: int, phases: int) -> tuple[Array, Array]:
+    """The planes that a window needs, as the rows they start at, and [phases, planes, plane_rows] of its own rows.
+
+    Where a plane's row is none of the window's, the entry is `height`.
+    """
+    below_start = np.arange(phases)[:, None] + np.arange(height) * op.dilations[0]
+    planes, plane_of = np.unique(below_start // plane_rows, return_inverse=True)
+    rows = np.full((phases, len(planes), plane_rows), height)
+    rows[np.arange(phases)[:, None], plane_of.reshape(phases, height), below_start % plane_rows] = np.arange(height)
+    return planes * plane_rows, rows
+
+
+def _joined(x: Value, pixels: int) -> Value:
+    """Repeats the last axis, for pixels that count as one."""
+    *outer, channels = x.shape
+    return Reshape((*outer, pixels * channels))(repeated(Reshape((*outer, 1, channels))(x), (*outer, pixels, channels)))
+
+
+def _packed(parts: Sequence[Value], rows: Array, pixels: int) -> Value:
+    """Parts of [height, width, channels], as [phases, blocks, planes, parts and columns, BLOCK, plane rows]."""
+    weights = _joined(Concat(1)(*parts), pixels)
+    height, width, channels = weights.shape
+    blocks = divide_up(channels, BLOCK)
+    weights = Gather(0)(padded_to(weights, (height + 1, width, blocks * BLOCK)), constant(rows[..., None]))
+    return Transpose((0, 4, 1, 3, 5, 2))(Reshape((*rows.shape, width, blocks, BLOCK))(weights))
+
+
+def _pixels_to_join(op: Conv, width: int, channels: int) -> int:
+    """Neighbouring pixels can pass for further channels, where that fills the last block."""
+    pixels = math.gcd(BLOCK // math.gcd(BLOCK, channels), width)
+    return pixels if op.strides[1] == 1 and pixels * channels <= _MOST_JOINED_CHANNELS else 1
+
+
+@lowers(Conv, priority=2)
+def depthwise(op: Conv, layer: Layer) -> Value | None:
+    if not is_depthwise(op, layer.inputs[1]) or (operands := integer_operands(layer, 0, (1, 2, 3))) is None:
+        return None
+    (x, weights), machine = operands, layer.machine
+    (images, height, width, channels), window = x.shape, layer.inputs[1].shape[1:3]
+    kernel, (output_height, output_width) = machine.kernels["depthwise_i8"], layer.outputs[0].shape[1:3]
+    plane_rows, is_wide = kernel.rows, kernel.depth > 1  # its depth is the size of a factor
+
+    plane_step = plane_rows if output_height == 1 else min(plane_rows, 2)
+    phases = plane_step if output_height > 1 and op.strides[0] % plane_step else 1
+    starts, rows = _window_rows(op, window[0], plane_rows, phases)
+    codes = Transpose((1, 2, 0))(Reshape((channels, *window))(codes_of(layer.inputs[1])))
+    parts, pixels = _parts(codes, weights, is_wide), _pixels_to_join(op, output_width, channels)
+    packed = _packed(parts, rows, pixels)
+    finishing = take_finishing(layer, sums_of(layer, x, weights, is_wide), is_product=False)
+
+    pixel_bytes, (left, right) = channels * plane_rows * kernel.depth, op.pads[1]
+    plane_bytes = round_up((left + width + right) * pixel_bytes, ALIGNMENT)
+    columns = np.tile(np.arange(window[1]) * op.dilations[1] * pixel_bytes, len(parts))
+    taps = np.add.outer(starts // plane_step * plane_bytes, columns).ravel()
+    ring_planes = int(starts[-1]) // plane_step + 1
+    taps_at = ring_planes * plane_bytes + ALIGNMENT  # past the slack that a last block of channels may read
+    zero_row_at, zero_point = taps_at + taps.size * np.dtype(np.intp).itemsize, scale_and_zero(x.type)[1]
+    rows_per_task, tasks = machine.split(images * output_height, finishing.output.size * (taps.size + 4) / 8)
+    arguments = {
+        "convolve": kernel.address,
+        "interleave": machine.kernels["interleave_i8"].address,
+        "rows": images * output_height,
+        "rows_per_task": rows_per_task,
+        "output_height": output_height,
+        "output_row_bytes": finishing.output.nbytes // (images * output_height),
+        "height": height,
+        "row_bytes": width * channels,
+        "stride": op.strides[0],
+        "top": op.pads[0][0],
+        "zero_point": zero_point,
+        "plane_fill": 0 if is_wide else zero_point,
+        "plane_rows": plane_rows,
+        "plane_step": plane_step,
+        "ring_planes": ring_planes,
+        "plane_bytes": plane_bytes,
+        "left": left * pixel_bytes,
+        "right_at": (left + width) * pixel_bytes,
+        "right": right * pixel_bytes,
+        "phase_bytes": packed.type.nbytes // phases,
+        "tap_count": taps.size,
+        "pixels": output_width // pixels,
+        "channels": channels * pixels,
+        "pixel_stride": op.strides[1] * pixels * pixel_bytes,
+        "taps_at": taps_at,
+        "zero_row_at": zero_row_at,
+    }
+    data = in_blocks([_joined(row, pixels) for row in finishing.rows])
+    launch = Launch(
+        kernels.depthwise(arguments), str(kernel), [finishing.output], tasks, zero_row_at + width * channels
+    )
+    return launch(x, packed, data, table(taps), finishing.parameters(x.type))

@@ -1,0 +1,94 @@
+"""Lowers convolution and matmul of 8-bit operands."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armrt.core import Concat, Conv, MatMul, Reinterpret, Reshape, Slice, Transpose
+from armrt.cpu.gemm import Product, Staging, padded_to
+from armrt.cpu.lowering import Layer, lowers
+from armrt.cpu.machine import divide_up
+from armrt.cpu.quantized.finishing import Sums, take_finishing
+from armrt.cpu.quantized.operands import LONGEST_SUM, Weights, has_codes, scale_and_zero
+from armrt.cpu.quantized.signs import signed
+from armrt.graph import Value, constant
+from armrt.tensor import INT8, INT32, Shape
+
+BLOCK = 16  # channels, as in micro/simd/codes.h
+
+
+def codes_of(weights: Value) -> Value:
+    return Reinterpret(INT8)(signed(weights))
+
+
+def repeated(x: Value, shape: Shape) -> Value:
+    """`x`, broadcast to a shape of its own rank."""
+    return x if x.shape == shape else Slice((0,) * x.rank, tuple(int(size > 1) for size in x.shape), shape)(x)
+
+
+def in_blocks(rows: list[Value], groups: int = 1) -> Value:
+    """Rows of [1 or matrices, outputs], as [matrices, blocks, rows, BLOCK]. Each group starts a new block."""
+    matrices, outputs = rows[0].shape
+    blocks = divide_up(outputs // groups, BLOCK)
+    data = Concat(1)(*(repeated(row, (matrices, outputs)) for row in rows))
+    data = Reshape((matrices, len(rows), groups, outputs // groups))(data)
+    data = padded_to(data, (matrices, len(rows), groups, blocks * BLOCK))
+    return Transpose((0, 2, 1, 3))(Reshape((matrices, len(rows), groups * blocks, BLOCK))(data))
+
+
+def sums_of(layer: Layer, x: Value, weights: Weights, is_centred: bool) -> Sums:
+    """`is_centred` says that the kernel sees the input less its zero point."""
+    scale, zero_point = scale_and_zero(x.type)
+    offsets = weights.offsets(0 if is_centred else zero_point)
+    return Sums(offsets, weights.scales.astype(np.float64) * scale, next(iter(layer.inputs[2:]), None), weights.depth)
+
+
+def _multiply(layer: Layer, product: Product, weights: Weights, sums: Sums) -> Value:
+    kernels, x = layer.machine.kernels, product.x
+    kernel = kernels["gemm_i8" if weights.extremes[0] > -128 else "gemm_i8_full_range"]
+    if widen := kernels.get("widen_i8"):
+        staging = Staging(forced=True, convert=widen, pixel_bytes=2 * x.shape[-1])
+    else:  # the kernel reads a whole step of depth, which only a staged row has the slack for
+        staging = Staging(forced=product.depth % kernel.depth > 0, fill=scale_and_zero(x.type)[1])
+    finishing, has_zeros = take_finishing(layer, sums, is_product=True), bool(weights.zero_points.any())
+    zeros = [constant(-weights.zero_points[None], INT32)] * has_zeros
+    data, parameters = in_blocks([*finishing.rows, *zeros], product.op.groups), finishing.parameters(x.type, has_zeros)
+    packed = product.packed_weights(kernel)
+    return product.launch(
+        layer.machine, kernel, packed, data, parameters, finishing.output, finishing.epilogue, staging
+    )
+
+
+def integer_operands(layer: Layer, output_axis: int, axes: Shape) -> tuple[Value, Weights] | None:
+    """The input as int8 and the weights, if the integer kernels take them."""
+    x, weights = layer.inputs[:2]
+    if not (has_codes(x.type) and has_codes(weights.type, axis=output_axis) and weights.type.size):
+        return None
+    outputs = weights.shape[output_axis]
+    if np.prod([weights.shape[axis] for axis in axes]) > LONGEST_SUM:
+        return None
+    return signed(x), Weights(weights, outputs, axes)
+
+
+@lowers(Conv, priority=1)
+def conv(op: Conv, layer: Layer) -> Value | None:
+    if (operands := integer_operands(layer, 0, (1, 2, 3))) is None:
+        return None
+    x, weights = operands
+    sums = sums_of(layer, x, weights, "widen_i8" in layer.machine.kernels)
+    return _multiply(layer, Product.of_conv(op, x, codes_of(layer.inputs[1])), weights, sums)
+
+
+@lowers(MatMul, priority=1)
+def matmul(op: MatMul, layer: Layer) -> Value | None:
+    b, batch = layer.inputs[1], layer.outputs[0].shape[:-2]
+    if (operands := integer_operands(layer, b.rank - 1, (b.rank - 2,))) is None:
+        return None
+    a, weights = operands
+    product = Product.of_matmul(a, codes_of(b), batch)
+    sums = sums_of(layer, a, weights, "widen_i8" in layer.machine.kernels)
+    if sums.offsets.shape[0] > 1:
+        offsets = Reshape((1,) * (len(batch) + 2 - b.rank) + (*b.shape[:-2], weights.outputs))(sums.offsets)
+        offsets = repeated(offsets, (*batch, weights.outputs))
+        sums = sums._replace(offsets=Reshape((product.x.shape[0], weights.outputs))(offsets))
+    return _multiply(layer, product, weights, sums)

@@ -1,0 +1,1 @@
+"""The integer kernels' share of lowering. docs/quantization.md describes the arithmetic."""

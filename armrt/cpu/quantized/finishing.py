@@ -1,0 +1,99 @@
+"""Decides what becomes of an integer layer's sums, and fills in the structs of micro/quantized.h."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armrt.core import Reinterpret, Reshape
+from armrt.core.expression import operand, split_clamp
+from armrt.cpu.epilogue import Epilogue, take_epilogue
+from armrt.cpu.lowering import Layer, as_float32
+from armrt.cpu.quantized.maps import as_multipliers, blending, code_bounds, is_int8, output_of
+from armrt.cpu.quantized.operands import LARGEST_PRODUCT, scale_and_zero
+from armrt.graph import Value, constant
+from armrt.tensor import INT32, Array, TensorType
+
+_NO_BLEND = (0, 0, 0, 0, 0)
+
+
+class Sums(NamedTuple):
+    """What a kernel adds up: output i is `(sum + offsets[i]) * scales[i] + bias[i]`."""
+
+    offsets: Value
+    """int32 [matrices, outputs]"""
+    scales: Array
+    bias: Value | None
+    depth: int
+
+
+class Finishing(NamedTuple):
+    output: TensorType
+    rows: Sequence[Value]
+    """Of channel data, each int32 [1 or matrices, outputs]."""
+    epilogue: Epilogue
+    bounds: Sequence[int] = (0, 0)
+    residual: Sequence[int] = _NO_BLEND
+    output_zero: int = 0
+
+    def parameters(self, x: TensorType, has_weight_zeros: bool = False) -> Value:
+        """The `finishing` struct, for a kernel that reads `x`."""
+        is_real = self.output.quant is None
+        words = [scale_and_zero(x)[1], x.shape[-1], has_weight_zeros, is_real, self.output_zero]
+        real_bounds = np.array([self.epilogue.low, self.epilogue.high], np.float32).view(INT32)
+        return constant([*words, *self.bounds, *self.residual, *real_bounds], INT32)
+
+
+def _row(entries: Value) -> Value:
+    return Reshape((1, entries.type.size))(Reinterpret(INT32)(entries))
+
+
+def _bias_steps(sums: Sums) -> Array:
+    """The bias in units of the sums. Converters give it that scale, and then it stays exactly as it is."""
+    if sums.bias is None:
+        return np.zeros(1)
+    codes, quant = sums.bias.array(), sums.bias.quant
+    if quant is None:
+        return np.asarray(np.rint(sums.bias.type.decode(codes) / sums.scales))
+    ratios = quant.scale / sums.scales
+    ratios = np.where(abs(ratios - 1) < 1e-6, 1, ratios)
+    return np.asarray(np.rint((codes.astype(np.float64) - quant.zero_point) * ratios))
+
+
+def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
+    """Takes the map that clamps and quantizes the result, if 32 bits are sure to be enough, and then a sum."""
+    if not layer.epilogue or not all(x.constant for x in (sums.offsets, sums.bias) if x):
+        return None
+    op, others = layer.epilogue[0]
+    if others or split_clamp(op.expr)[0] is not operand(0) or not is_int8(output_of(op)):
+        return None
+    scale, zero_point = scale_and_zero(output_of(op))
+    gains, bias = sums.scales / scale, _bias_steps(sums)
+    reach = abs(bias) + sums.depth * LARGEST_PRODUCT
+    if not (gains.max() <= 1 and reach.max() < 2**31 and (reach * gains).max() < 2**30):
+        return None
+
+    del layer.epilogue[0]
+    output = output_of(op).with_shape(layer.outputs[0].shape)
+    rows = [constant((sums.offsets.array() + bias).astype(INT32)), constant(as_multipliers(gains)[None])]
+    finishing = Finishing(output, rows, Epilogue(), code_bounds(op), output_zero=zero_point)
+    if can_add and layer.epilogue:
+        add, others = layer.epilogue[0]
+        residual = blending(add, [output, *(x.type for x in others)])
+        if residual and others[0].shape == output.shape:
+            del layer.epilogue[0]
+            output, epilogue = output_of(add).with_shape(output.shape), Epilogue(other=others[0], adds_other=True)
+            return finishing._replace(output=output, epilogue=epilogue, residual=residual)
+    return finishing
+
+
+def take_finishing(layer: Layer, sums: Sums, *, is_product: bool) -> Finishing:
+    """Takes from the layer's epilogue what the kernel can do. Only the matrix product does more than one stage."""
+    if finishing := _as_codes(layer, sums, can_add=is_product):
+        return finishing
+    bias = as_float32(sums.bias) if sums.bias else constant(np.zeros(len(sums.scales), np.float32))
+    with np.errstate(over="ignore"):
+        rows = [sums.offsets, _row(constant(sums.scales, np.float32)), _row(bias)]
+    return Finishing(layer.outputs[0], rows, take_epilogue(layer, can_add=False) if is_product else Epilogue())

@@ -1,0 +1,80 @@
+"""Which operands the integer kernels take, and what must be known of their weights."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from armrt.constant import Constant
+from armrt.core import Reduce, Reinterpret, Reshape, elementwise
+from armrt.graph import Value, constant
+from armrt.tensor import INT32, UINT8, Array, Quant, Shape, TensorType
+
+LARGEST_PRODUCT = 255 * 255
+LONGEST_SUM = 2**31 // LARGEST_PRODUCT
+"""So many products always fit in 32 bits."""
+
+
+def has_codes(tensor: TensorType, itemsize: int = 1, axis: int | None = None) -> bool:
+    """Whether it is quantized as a whole or along `axis`, in elements of this size of which one stands for zero."""
+    quant = tensor.quant
+    if quant is None or tensor.dtype.itemsize != itemsize or quant.axis not in (None, axis):
+        return False
+    limits = np.iinfo(tensor.dtype)
+    return bool(limits.min <= quant.zero_point.min() and quant.zero_point.max() <= limits.max)
+
+
+def scale_and_zero(tensor: TensorType) -> tuple[float, int]:
+    """Of a tensor that is quantized as a whole."""
+    assert tensor.quant is not None
+    return float(tensor.quant.scale), int(tensor.quant.zero_point)
+
+
+class _Summary(NamedTuple):
+    sums: Array
+    lowest: int
+    highest: int
+
+
+_summaries: WeakKeyDictionary[Constant, dict[Shape, _Summary]] = WeakKeyDictionary()  # so a new shape reads no weights
+
+
+class Weights:
+    """8-bit weights, seen as int8. Each output sums over `axes`."""
+
+    def __init__(self, value: Value, outputs: int, axes: Shape) -> None:
+        assert value.quant is not None
+        self._value, self._axes, self._shift = value, axes, 128 * (value.dtype == UINT8)
+        self.outputs = outputs
+        self.depth = int(np.prod([value.shape[axis] for axis in axes]))
+        self.scales: Array = np.broadcast_to(value.quant.scale, outputs)
+        self.zero_points: Array = np.broadcast_to(value.quant.zero_point - self._shift, outputs)
+        self._summary = self._summarize(value.constant) if value.constant else None
+
+    def _summarize(self, source: Constant) -> _Summary:
+        known = _summaries.setdefault(source, {})
+        if self._axes not in known:
+            codes = source.array()
+            sums = codes.sum(self._axes, np.int32).reshape(-1, self.outputs) - self._shift * self.depth
+            known[self._axes] = _Summary(sums, int(codes.min()) - self._shift, int(codes.max()) - self._shift)
+        return known[self._axes]
+
+    @property
+    def extremes(self) -> tuple[int, int]:
+        """The lowest and highest code that there may be."""
+        return (self._summary.lowest, self._summary.highest) if self._summary else (-128, 127)
+
+    def offsets(self, input_zero: int) -> Value:
+        """What the input's zero point takes from each sum, as [matrices, outputs]."""
+        if not input_zero:
+            return constant(np.zeros((1, self.outputs), INT32))
+        of_zeros = self.zero_points * self.depth
+        if self._summary:
+            return constant((self._summary.sums - of_zeros) * -input_zero, INT32)
+        # Whole numbers this small add up exactly in float32, where the vector kernels are.
+        sums = Reduce("sum", self._axes)(Reinterpret(self._value.dtype, Quant(1, self._shift))(self._value))
+        sums = Reshape((sums.type.size // self.outputs, self.outputs))(sums)
+        sums = elementwise(lambda total, zeros: total - zeros, sums, constant(of_zeros, np.float32), dtype=INT32)
+        return elementwise(lambda total: total * -input_zero, sums)

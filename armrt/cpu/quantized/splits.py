@@ -1,0 +1,64 @@
+"""Restates products that are too wide or too long for the 8-bit kernels as sums of two that are not."""
+
+from __future__ import annotations
+
+import math
+
+from armrt.core import Conv, MatMul, Reinterpret, Slice, elementwise
+from armrt.core.expression import Expr, call
+from armrt.cpu.quantized.operands import LONGEST_SUM, has_codes, scale_and_zero
+from armrt.graph import Node, Op, Value
+from armrt.passes.rewrite import Rule, Uses
+from armrt.tensor import INT8, INT16, Quant
+
+
+def _is_wide(x: Value) -> bool:
+    return x.dtype == INT16 and has_codes(x.type, itemsize=2)
+
+
+def _bytes(x: Value) -> tuple[Value, Value]:
+    """Two int8 tensors, the high and the low bytes, whose numbers add up to those of an int16 one."""
+    scale, zero_point = scale_and_zero(x.type)
+    codes = Reinterpret(INT16, Quant(1))(x)
+
+    def high_byte(code: Expr) -> Expr:
+        return call("floor", code * (1 / 256))
+
+    high = elementwise(high_byte, codes, dtype=INT8, quant=Quant(1))
+    low = elementwise(lambda code: high_byte(code) * -256.0 + code, codes, dtype=INT8, quant=Quant(1, -128))
+    high_quant, low_quant = Quant(scale * 256, zero_point // 256), Quant(scale, zero_point % 256 - 128)
+    return Reinterpret(INT8, high_quant)(high), Reinterpret(INT8, low_quant)(low)
+
+
+def _by_bytes(op: Op, node: Node, uses: Uses) -> Value | None:
+    x, weights, *bias = node.inputs
+    if _is_wide(x) and weights.quant is not None:
+        high, low = _bytes(x)
+        return elementwise(Expr.__add__, op(high, weights, *bias), op(low, weights))
+    if _is_wide(weights) and has_codes(x.type):
+        high, low = _bytes(weights)
+        return elementwise(Expr.__add__, op(x, high, *bias), op(x, low))
+    return None
+
+
+def _halves(x: Value, axis: int) -> tuple[Value, Value]:
+    def piece(start: int, end: int) -> Value:
+        starts, shape = [0] * x.rank, list(x.shape)
+        starts[axis], shape[axis] = start, end - start
+        return Slice(tuple(starts), (1,) * x.rank, tuple(shape))(x)
+
+    return piece(0, x.shape[axis] // 2), piece(x.shape[axis] // 2, x.shape[axis])
+
+
+def _by_halves(op: Op, node: Node, uses: Uses) -> Value | None:
+    x, weights, *bias = node.inputs
+    depth, axis = (math.prod(weights.shape[1:]), -1) if isinstance(op, Conv) else (x.shape[-1], -2)
+    if depth <= LONGEST_SUM or not 1 < x.shape[-1] == weights.shape[axis]:
+        return None
+    if not (has_codes(x.type) and has_codes(weights.type, axis=0 if isinstance(op, Conv) else weights.rank - 1)):
+        return None
+    first, second = zip(_halves(x, -1), _halves(weights, axis), strict=True)
+    return elementwise(Expr.__add__, op(*first, *bias), op(*second))
+
+
+RULES = tuple(Rule(op_type, split) for op_type in (Conv, MatMul) for split in (_by_bytes, _by_halves))
