@@ -131,12 +131,12 @@ cdef class _Planner:
                 return roof
 
     cdef double place(self) noexcept nogil:
-        """Places every buffer by the present priorities. Returns the sum of their heights above the bound."""
+        """Places every buffer by the present priorities. Returns the sum of squared heights above the bound."""
         cdef Roof *roofs = self.roofs
         cdef Buffer *buffer
         cdef int i, roof = 0, left = self.count
         cdef int64_t height = 0
-        cdef double excess = 0
+        cdef double above, excess = 0
         for i in range(self.leaves):
             self.tree[self.leaves + i] = Waiting(NONE, self.times + 1)
         for i in range(self.count):
@@ -155,7 +155,8 @@ cdef class _Planner:
             buffer.offset = roofs[roof].height
             roofs[buffer.start].height += buffer.size
             height = max(height, buffer.offset + buffer.size)
-            excess += max(buffer.offset + buffer.size - self.bound, 0)
+            above = max(buffer.offset + buffer.size - self.bound, 0)
+            excess += above * above
             left -= 1
         if height < self.best_height:
             self.best_height = height

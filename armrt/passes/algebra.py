@@ -34,4 +34,4 @@ def _simplify_part(part: Expr) -> Expr:
         return first * first
     if part.name == "pow" and last.value == 0.5:
         return call("sqrt", first)
-    return clamp(*split_clamp(part))
+    return clamp(*split_clamp(part)) if {part.name, first.name} <= {"min", "max"} else part

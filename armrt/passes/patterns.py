@@ -45,7 +45,8 @@ def transform(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Passes each part of `expr` through `change`, from the leaves up."""
     new: dict[Expr, Expr] = {}
     for part in walk(expr):
-        new[part] = change(call(part.name, *(new[x] for x in part.operands)) if part.operands else part)
+        operands = tuple(new[x] for x in part.operands)
+        new[part] = change(part if operands == part.operands else call(part.name, *operands))
     return new[expr]
 
 
