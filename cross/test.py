@@ -16,7 +16,13 @@ from pathlib import Path
 from board import CORES, write_launcher
 from tools import PROJECT, locked
 
-QUICK_SELECTION = ["-q", "--sample=12", PROJECT / "tests/cpu/test_targets.py", PROJECT / "tests/operators"]
+QUICK_SELECTION = [
+    "-qx",
+    "--durations=3",
+    "--sample=12",
+    PROJECT / "tests/cpu/test_targets.py",
+    PROJECT / "tests/operators",
+]
 
 
 def install(wheel: Path, site: Path) -> None:

@@ -3,6 +3,8 @@ configure_file(output: 'micro_files.h', configuration: {'MICRO_FILES(X)': ' '.jo
 
 c = meson.get_compiler('c')
 libm = c.find_library('m', required: false)
+# 32-bit Pi OS compiles for Armv6, where 64-bit atomics are library calls.
+libatomic = c.get_define('__ARM_ARCH') == '6' ? [c.find_library('atomic')] : []
 
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False', 'binding=False']
 cython_args = ['-3', '-X' + ','.join(directives)]
@@ -12,6 +14,7 @@ c_args = ['-Wno-unused-parameter', '-ffp-contract=off', '-DCYTHON_CLINE_IN_TRACE
 c_args += c.get_supported_arguments('-Wno-maybe-uninitialized')
 
 # The buffer protocol joined the limited API in 3.11, and so one wheel serves every Python from then on.
+# Only cross/build.py allows it: a native build is for its own Python.
 limited_api = python.language_version().version_compare('>=3.11') ? {'limited_api': '3.11'} : {}
 
 modules = {
@@ -24,7 +27,7 @@ modules = {
   'map': {},
   'movement': {},
   'planner': {},
-  'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')]},
+  'program': {'sources': ['pool.c'], 'dependencies': [dependency('threads')] + libatomic},
   'selection': {},
   'sliding': {},
   'targets': {'link_with': micro_libraries},

@@ -51,7 +51,7 @@ double pool_clock(void) {
 static bool spin(unsigned turn) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
-#elif defined(__aarch64__) || defined(__arm__)
+#elif __ARM_ARCH >= 7 /* 32-bit Pi OS compiles for Armv6, which lacks this hint */
   __asm__ volatile("yield");
 #endif
   bool yields = turn % SPINS_BETWEEN_YIELDS == 0;

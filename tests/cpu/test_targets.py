@@ -8,6 +8,7 @@ import pytest
 import armrt
 from armrt._kernels import targets
 from armrt.cpu.machine import TARGET_VARIABLE, chosen_target
+from support.corpus import corpus_file
 from support.engines import graph_of
 
 NAMES = ["scalar", "avx2", "neon32", "neon", "neon_dot", "neon_i8mm"]
@@ -27,3 +28,16 @@ def test_forcing_a_target_that_the_cpu_lacks_is_an_error(monkeypatch, name):
     graph, _ = graph_of(armrt.ops.relu, np.zeros(4, np.float32))
     with pytest.raises(armrt.InputError, match=f"{TARGET_VARIABLE} is '{name}', but this CPU can only run scalar"):
         armrt.compile(graph)
+
+
+def test_a_published_quantized_model_hears_its_keywords(cpu_engine):
+    model = cpu_engine.load(corpus_file("models/kws_int8.tflite"))
+    clips = np.load(corpus_file("inputs/kws_mlperf_1000.npz"))
+    heard = [model(clip[None]).argmax() for clip in clips["x"][:10]]
+    assert np.count_nonzero(heard == clips["y"][:10]) >= 9  # it gets nine clips in ten right
+
+
+def test_a_published_float_model_agrees_with_the_reference(cpu_engine):
+    path = corpus_file("models/resnet8_fp32.tflite")
+    image = np.random.default_rng(0).uniform(100, 150, (1, 32, 32, 3)).astype(np.float32)
+    np.testing.assert_allclose(cpu_engine.load(path)(image), armrt.load(path, backends="reference")(image), atol=1e-4)
