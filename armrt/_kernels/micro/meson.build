@@ -12,7 +12,10 @@ dot_flags = meson.get_external_property('neon_dot_flags', ['-march=armv8.2-a+dot
 i8mm_flags = meson.get_external_property('neon_i8mm_flags', ['-march=armv8.2-a+dotprod+fp16+i8mm'])
 neon32_flags = meson.get_external_property('neon32_flags', ['-march=armv7-a', '-mfpu=neon-vfpv4'])
 
-targets = [['scalar', [], every_target + ['map_scalar']]] + {
+# The baseline of 32-bit Arm has no vectors, so clang cannot follow a hint to use them.
+scalar_flags = meson.get_compiler('c').get_supported_arguments('-Wno-pass-failed')
+
+targets = [['scalar', scalar_flags, every_target + ['map_scalar']]] + {
   'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma'], every_target]],
   'aarch64': [
     ['neon', ['-DSIMD_NEON'], every_target],
