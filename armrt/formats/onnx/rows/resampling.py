@@ -17,7 +17,7 @@ from armrt.formats.onnx.rows.operands import along, channels_first, channels_las
 from armrt.formats.onnx.rows.table import Ints, Opset, row
 from armrt.graph import Value, constant
 from armrt.layers.operands import movable
-from armrt.tensor import FLOAT32, INT32, Array
+from armrt.tensor import BOOL, FLOAT32, INT32, Array
 
 Mode = Literal["nearest", "linear", "bilinear", "cubic", "bicubic"]
 Convention = Literal[
@@ -102,6 +102,7 @@ def resize(
     opset: Opset,
 ) -> Value:
     convention, method, is_old = coordinate_transformation_mode, mode.removeprefix("bi"), opset < 11
+    require(method == "nearest" or x.dtype != BOOL, "bools can only be resized by the nearest")
     if is_old:
         scales, convention = roi, "asymmetric"
     chosen = [layers.axis_of(axis, x.rank) for axis in axes or range(x.rank)]
