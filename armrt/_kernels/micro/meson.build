@@ -2,8 +2,6 @@
 # it, the kernels that it does not have itself.
 every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise_f32']
 every_target += ['copy', 'fourier', 'normalize', 'pool', 'reduce', 'resize', 'suppress']
-every_target = ['map_f32', 'map_convert', 'gemm_f32', 'depthwise_f32']
-every_target += ['copy', 'normalize', 'pool', 'reduce', 'resize']
 integer_products = ['gemm_i8', 'depthwise_i8']
 every_target += integer_products + ['map_i8']
 
