@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from armrt.core import Fused
+from armrt.core.elementwise import anchor_of
 from armrt.errors import require
 from armrt.graph import Graph, Node
 from armrt.tensor import Array, TensorType
@@ -51,8 +51,9 @@ class Step(NamedTuple):
     @staticmethod
     def of(node: Node, kernel: str) -> Step:
         inputs, outputs = (tuple(value.type for value in side) for side in (node.inputs, node.outputs))
-        op = node.op.anchor if isinstance(node.op, Fused) else node.op
-        return Step(node.layers, op.name, kernel, inputs, outputs, node.op.multiply_adds(inputs, outputs))
+        return Step(
+            node.layers, anchor_of(node.op).name, kernel, inputs, outputs, node.op.multiply_adds(inputs, outputs)
+        )
 
 
 class Executable(Protocol):

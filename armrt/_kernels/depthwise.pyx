@@ -35,6 +35,7 @@ cdef struct Arguments:
 cdef int depthwise_task(const void *arguments, char *const *operands, Py_ssize_t task, char *scratch) noexcept nogil:
     cdef const Arguments *work = <const Arguments *>arguments
     cdef Py_ssize_t row, first = task * work.rows_per_task, height = work.shape.down.positions
+    cdef Py_ssize_t count = work.shape.across.positions * work.shape.channels
     for row in range(first, min(first + work.rows_per_task, work.rows)):
         (<depthwise_function>work.convolve)(
             &work.shape,
@@ -47,10 +48,11 @@ cdef int depthwise_task(const void *arguments, char *const *operands, Py_ssize_t
         if work.has_epilogue:
             run_epilogue(
                 <const Code *>operands[<int>EPILOGUE],
-                <float *>(operands[<int>RESULT] + row * work.row_bytes),
-                <const float *>(operands[<int>OTHER] + row * work.row_bytes) if work.has_other else NULL,
+                operands[<int>RESULT] + row * work.row_bytes,
+                operands[<int>OTHER] + row * work.row_bytes if work.has_other else NULL,
                 scratch,
-                work.row_bytes // sizeof(float),
+                count,
+                work.row_bytes // count,
             )
     return 0
 

@@ -28,17 +28,18 @@ cdef struct Arguments:  # strides are in bytes
 
 cdef void finish(const Arguments *shape, char *const *operands, const gemm_job *job, char *scratch) noexcept nogil:
     """Runs the epilogue over a block while it is still in cache."""
-    cdef bint is_dense = job.columns * sizeof(float) == job.output_stride
+    cdef bint is_dense = job.columns * shape.output_itemsize == job.output_stride
     cdef char *result
     cdef size_t row
     for row in range(1 if is_dense else job.rows):
         result = job.output + row * job.output_stride
         run_epilogue(
             <const Code *>operands[<int>EPILOGUE],
-            <float *>result,
-            <const float *>(operands[<int>OTHER] + (result - operands[<int>RESULT])) if shape.has_other else NULL,
+            result,
+            operands[<int>OTHER] + (result - operands[<int>RESULT]) if shape.has_other else NULL,
             scratch,
             job.columns * (job.rows if is_dense else 1),
+            shape.output_itemsize,
         )
 
 

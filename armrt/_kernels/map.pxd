@@ -55,13 +55,13 @@ cdef inline void run_code(const Code *code, stream *streams, char *registers, si
 
 
 cdef inline void run_epilogue(
-    const Code *code, float *result, const float *other, char *registers, Py_ssize_t count
+    const Code *code, char *result, const char *other, char *registers, Py_ssize_t count, Py_ssize_t itemsize
 ) noexcept nogil:
     """Applies `code` in place to `result`, with `other`, if there is one, as its second input."""
     cdef stream streams[FIRST_INPUT + 2]
     cdef Py_ssize_t done = 0
     while done < count:
-        streams[<int>OUTPUT] = streams[<int>FIRST_INPUT] = stream(<const char *>(result + done), 1)
-        streams[FIRST_INPUT + 1] = stream(<const char *>((other if other else result) + done), 1)
+        streams[<int>OUTPUT] = streams[<int>FIRST_INPUT] = stream(result + done * itemsize, 1)
+        streams[FIRST_INPUT + 1] = stream((other if other else result) + done * itemsize, 1)
         run_code(code, streams, registers, min(code.block, count - done))
         done += code.block

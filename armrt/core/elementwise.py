@@ -122,3 +122,8 @@ class Fused(Op):
 
     def multiply_adds(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
         return self.anchor.multiply_adds(inputs[: self.anchor_inputs], outputs)
+
+
+def anchor_of(op: Op) -> Op:
+    """The operator under any epilogues."""
+    return anchor_of(op.anchor) if isinstance(op, Fused) else op

@@ -12,16 +12,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from armrt.core import Concat, Conv, Fused, Map, Pool, Reshape, Slice
+from armrt.core.elementwise import anchor_of
 from armrt.cpu.machine import Machine, divide_up, round_up
 from armrt.graph import Graph, Node, Op, Value, label
 from armrt.passes.rewrite import Rule, rewrite
 
 _LARGEST_WHOLE_BYTES = 1 << 20  # more than the cache of any board that is short of memory
 _MOST_BANDS = 32  # each adds steps to lower
-
-
-def _anchor(op: Op) -> Op:
-    return _anchor(op.anchor) if isinstance(op, Fused) else op
 
 
 def _with_anchor(op: Op, anchor: Op) -> Op:
@@ -39,7 +36,7 @@ class _Link:
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.window = anchor if isinstance(anchor := _anchor(node.op), Conv | Pool) else None
+        self.window = anchor if isinstance(anchor := anchor_of(node.op), Conv | Pool) else None
         self.stride, self.span, self.top = 1, 1, 0
         if self.window is not None:
             size = self.window.window if isinstance(self.window, Pool) else node.inputs[1].shape[1:-1]
@@ -48,7 +45,7 @@ class _Link:
 
     @staticmethod
     def suits(node: Node, machine: Machine) -> bool:
-        op, output = _anchor(node.op), node.outputs[0]
+        op, output = anchor_of(node.op), node.outputs[0]
         if not isinstance(op, Conv | Pool | Map) or output.rank != 4 or not output.type.size:
             return False
         if any(x.quant and x.quant.axis is not None for x in (output, *node.inputs) if not x.constant):

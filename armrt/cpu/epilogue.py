@@ -1,4 +1,4 @@
-"""What a float32 convolution or matmul does to its sums before they leave the cache."""
+"""What a float convolution or matmul does to its sums before they leave the cache."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from armrt.core.expression import operand, split_clamp
 from armrt.cpu.lowering import Layer
 from armrt.cpu.map_code import MapCode, compile_map
 from armrt.graph import Value, constant
+from armrt.tensor import TensorType
 
 _ABSENT = constant(np.empty(0, np.uint8))
 
@@ -38,11 +39,11 @@ class Epilogue(NamedTuple):
         return self.code.register_bytes if self.code else 0
 
 
-def take_epilogue(layer: Layer, can_add: bool, can_run_code: bool = True) -> Epilogue:
-    """Takes the layer's next map, if it goes from float32 to float32 with at most one more input like that."""
+def take_epilogue(layer: Layer, result: TensorType, can_add: bool, can_run_code: bool = True) -> Epilogue:
+    """Takes the layer's next map, if it gives the kernel's `result` type, from at most one more input like that."""
     if not layer.epilogue:
         return Epilogue()
-    (op, others), (result,) = layer.epilogue[0], layer.outputs
+    op, others = layer.epilogue[0]
     if (op.dtype, op.quant) != result[1:] or [x.type for x in others] not in ([], [result]):
         return Epilogue()
     inner, low, high = split_clamp(op.expr)

@@ -17,7 +17,9 @@ import numpy as np
 from armrt._kernels import Kernel
 from armrt.backend import Step
 from armrt.core import ConvTranspose, Fused, Map, convert
+from armrt.core.elementwise import anchor_of
 from armrt.cpu.depth_first import run_depth_first
+from armrt.cpu.half import use_half_precision
 from armrt.cpu.machine import Machine
 from armrt.cpu.simplify import simplify
 from armrt.cpu.views import needs_no_kernel
@@ -160,7 +162,9 @@ def lower(graph: Graph, machine: Machine) -> dict[Op, Step]:
         return results
 
     simplify(graph)
-    fuse_epilogues(graph, lambda fused, inputs: type(_unfused(fused, inputs)[0]) in _TAKES_EPILOGUE)
+    fuse_epilogues(graph, lambda fused, inputs: type(anchor_of(fused)) in _TAKES_EPILOGUE)
+    if machine.uses_half:
+        use_half_precision(graph)
     run_depth_first(graph, machine)
     rewrite(graph, [Rule(op_type, replace) for op_type in (*_LOWERINGS, Fused)])
     return steps

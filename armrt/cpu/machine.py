@@ -76,15 +76,27 @@ class Machine:
     l1_bytes: int
     l2_bytes: int
     precision: str
+    schedule: str
+    """The in-order core whose hand-scheduled loops suit this one, or nothing."""
 
     @staticmethod
     def detect(options: Options) -> Machine:
         target, threads = chosen_target(), options.threads or topology.default_threads()
-        return Machine(target, threads, *topology.cache_bytes(), options.precision)
+        core = topology.design()
+        schedule = "" if not core.is_in_order else "a55" if targets.can_run("neon_dot") else "a53"
+        return Machine(target, threads, *topology.cache_bytes(), options.precision, schedule)
 
     @property
     def kernels(self) -> Mapping[str, MicroKernel]:
         return kernels_of(self.target)
+
+    @property
+    def uses_half(self) -> bool:
+        return self.precision == "fp16" and "gemm_f16" in self.kernels
+
+    def scheduled(self, name: str) -> MicroKernel:
+        """A micro-kernel, in the form that is scheduled for this core if it has one."""
+        return self.kernels.get(f"{name}_{self.schedule}", self.kernels[name])
 
     def tasks_for(self, cycles: float) -> int:
         """How many tasks a step of roughly this cost is worth. A small one stays on the caller."""

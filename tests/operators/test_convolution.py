@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -20,7 +22,17 @@ EPILOGUES = {
 epilogues = st.sampled_from(sorted(EPILOGUES))
 
 
-def check(engine, op, x_shape, weights_shape, epilogue="none", constant=True, has_bias=True):
+def table_entries(prefix):
+    """Each micro-kernel of a family that this CPU can run, with the target that it was compiled for."""
+    kernels = (kernel for target in runnable_targets() for kernel in kernels_of(target).values())
+    return [(x.target, x) for x in dict.fromkeys(kernels) if x.name.startswith(prefix)]
+
+
+def name_of(parameter):
+    return getattr(parameter, "name", parameter)
+
+
+def check(engine, op, x_shape, weights_shape, epilogue="none", constant=True, has_bias=True, precision="fp32"):
     rng = np.random.default_rng(0)
     bias_shape = weights_shape[-1:] if isinstance(op, MatMul) else weights_shape[:1]
     shapes = [x_shape, weights_shape, *[bias_shape] * has_bias]
@@ -30,7 +42,8 @@ def check(engine, op, x_shape, weights_shape, epilogue="none", constant=True, ha
         assume(False)
     other, x, *weights = (rng.normal(size=shape).astype(np.float32) for shape in (output.shape, *shapes))
     weights = [Tensor(array, is_constant=constant) for array in weights]
-    engine.check(lambda other, *values: EPILOGUES[epilogue](op(*values), other), other, x, *weights, tolerance=1e-4)
+    options = {"precision": precision, "tolerance": 1e-2 if precision == "fp16" else 1e-4}
+    engine.check(lambda other, *values: EPILOGUES[epilogue](op(*values), other), other, x, *weights, **options)
 
 
 @st.composite
@@ -55,9 +68,15 @@ def test_any_geometry(engine, kind, rank, data, groups, epilogue, constant, has_
     check(engine, kind(*geometry, groups), *shapes, epilogue, constant, has_bias)
 
 
-@given(pixels=st.integers(1, 40), inputs=st.integers(1, 40), outputs=st.integers(1, 50), epilogue=epilogues)
-def test_pointwise_with_every_tail(engine, pixels, inputs, outputs, epilogue):
-    check(engine, Conv((1, 1), (1, 1), ((0, 0), (0, 0))), (1, pixels, 1, inputs), (outputs, 1, 1, inputs), epilogue)
+@pytest.mark.parametrize(("target", "kernel"), table_entries("gemm_f"), ids=name_of)
+@given(
+    sizes=st.tuples(st.integers(1, 30), st.integers(1, 29), st.integers(1, 40), st.integers(1, 2)), epilogue=epilogues
+)
+def test_each_product_kernel_with_every_tail(target, kernel, sizes, epilogue):
+    (pixels, inputs, outputs, taps), precision = sizes, "fp16" if "f16" in kernel.name else "fp32"
+    shapes = (1, taps, pixels, inputs), (outputs, taps, 1, inputs)
+    with mock.patch("armrt.cpu.machine.Machine.scheduled", return_value=kernel):
+        check(Engine("cpu", target), Conv((1, 1), (1, 1), ((0, 0), (0, 0))), *shapes, epilogue, precision=precision)
 
 
 @pytest.mark.parametrize("epilogue", ["residual", "general"])
@@ -84,11 +103,7 @@ def test_depthwise(engine, geometry, channels, multiplier, epilogue):
     check(engine, Conv(*steps, channels), (2, *space, channels), (channels * multiplier, *window, 1), epilogue)
 
 
-@pytest.mark.parametrize(
-    ("target", "kernel"),
-    [(target, x) for target in runnable_targets() for x in kernels_of(target).values() if "depthwise_f32" in x.name],
-    ids=lambda x: getattr(x, "name", x),
-)
+@pytest.mark.parametrize(("target", "kernel"), table_entries("depthwise_f"), ids=name_of)
 @given(data=st.data())
 def test_each_depthwise_kernel(target, kernel, data):
     family = kernel.name.split("_")[2]
@@ -98,9 +113,9 @@ def test_each_depthwise_kernel(target, kernel, data):
         dilations = (dilations[0], dilations[1] if strides[1] == 1 else 1)
     channels = max(2, data.draw(st.integers(0, 9)) + kernel.columns * (family != "narrow"))
     shapes = (1, space[0], data.draw(st.integers(1, 40)), channels), (channels, *window, 1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("armrt.cpu.operators.depthwise._kernel", lambda *_: kernel)
-        check(Engine("cpu", target), Conv(strides, dilations, pads, channels), *shapes, "relu6")
+    with mock.patch("armrt.cpu.operators.depthwise._kernel", return_value=kernel):
+        op, precision = Conv(strides, dilations, pads, channels), "fp16" if "f16" in kernel.name else "fp32"
+        check(Engine("cpu", target), op, *shapes, "relu6", precision=precision)
 
 
 def ones(*shape):

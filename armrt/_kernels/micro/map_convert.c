@@ -34,14 +34,21 @@ INLINE vi32 quantize(vf32 x, vf32 scale, vf32 zero_point, float low, float high)
   return i32_from_f32(f32_select(code > low, f32_clamp(code, f32_splat(low), f32_splat(high)), f32_splat(low)));
 }
 
+INLINE vu32 round_away_bits(vu32 bits, int count) { return (bits + ((1u << (count - 1)) - 1) + ((bits >> count) & 1)) >> count; }
+
+#if defined(SIMD_NEON) && defined(__aarch64__)
+
+INLINE vf32 from_half(vi32 bits) { return vcvt_f32_f16((float16x4_t)vmovn_s32(bits)); }
+INLINE vu32 to_half(vf32 x) { return vmovl_u16((uint16x4_t)vcvt_f16_f32(x)); }
+
+#else
+
 INLINE vf32 from_half(vi32 bits) {
   vi32 magnitude = bits & 0x7fff;
   vf32 normal = (vf32)((magnitude << 13) + ((127 - 15) << 23)), tiny = f32_from_i32(magnitude) * 0x1p-24f;
   vf32 result = f32_select(magnitude >= 0x7c00, (vf32)((vi32)normal | 0x7f800000), normal);
   return f32_with_sign_of(f32_select(magnitude < 0x400, tiny, result), (vf32)((vu32)bits << 16));
 }
-
-INLINE vu32 round_away_bits(vu32 bits, int count) { return (bits + ((1u << (count - 1)) - 1) + ((bits >> count) & 1)) >> count; }
 
 INLINE vu32 to_half(vf32 x) {
   vf32 magnitude = f32_clamp(f32_abs(x), f32_splat(0), f32_splat(65536));
@@ -50,6 +57,8 @@ INLINE vu32 to_half(vf32 x) {
   vf32 finite = f32_select(magnitude < 0x1p-14f, (vf32)tiny, (vf32)normal);
   return (vu32)f32_select(x == x, finite, (vf32)((vu32){0} + 0x7e00)) | (((vu32)x >> 16) & 0x8000);
 }
+
+#endif
 
 INLINE vu32 to_bfloat(vf32 x) { return round_away_bits((vu32)f32_select(x == x, x, f32_splat(NAN)), 16); }
 

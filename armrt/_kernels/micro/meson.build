@@ -16,8 +16,8 @@ scalar_flags = meson.get_compiler('c').get_supported_arguments('-Wno-pass-failed
 targets = [['scalar', scalar_flags, every_target + ['map_scalar']]] + {
   'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma'], every_target]],
   'aarch64': [
-    ['neon', ['-DSIMD_NEON'], every_target],
-    ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products],
+    ['neon', ['-DSIMD_NEON'], every_target + ['gemm_in_order']],
+    ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products + ['gemm_f16', 'depthwise_f16']],
     ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, ['gemm_i8']],
   ],
   'arm': [['neon32', ['-DSIMD_NEON'] + neon32_flags, every_target]],

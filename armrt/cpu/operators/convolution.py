@@ -1,35 +1,55 @@
-"""Lowers float32 convolution and matmul. `armrt.cpu.simplify` has left only 2-D convolutions."""
+"""Lowers float convolution and matmul. `armrt.cpu.simplify` has left only 2-D convolutions."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from armrt.core import Conv, MatMul
+from armrt.core import Conv, MatMul, convert
 from armrt.cpu.epilogue import take_epilogue
 from armrt.cpu.gemm import Product, Staging
-from armrt.cpu.lowering import Layer, as_float32, lowers
+from armrt.cpu.lowering import Layer, lowers
 from armrt.graph import Value, constant
+from armrt.tensor import FLOAT16, FLOAT32, TensorType
 
 
-def float_operands(layer: Layer) -> tuple[Value, Value, Value]:
-    """The input, the weights and the bias."""
-    x, weights, *bias = map(as_float32, layer.inputs)
-    return x, weights, bias[0] if bias else constant(np.zeros(layer.outputs[0].shape[-1], np.float32))
+class FloatOperands(NamedTuple):
+    """A layer's operands and result, all in the precision that its kernel works in."""
+
+    x: Value
+    weights: Value
+    bias: Value
+    output: TensorType
+
+    @staticmethod
+    def of(layer: Layer) -> FloatOperands:
+        # The map that `use_half_precision` puts after each product reads a half result as well as a single.
+        is_half = layer.machine.uses_half and layer.inputs[0].dtype == FLOAT16 and layer.epilogue
+        output = TensorType(layer.outputs[0].shape, FLOAT16 if is_half else FLOAT32)
+        x, weights, *bias = (convert(value, output.dtype) for value in layer.inputs)
+        zeros = constant(np.zeros(output.shape[-1], output.dtype))
+        return FloatOperands(x, weights, bias[0] if bias else zeros, output)
+
+    @property
+    def precision(self) -> str:
+        return "f16" if self.output.dtype == FLOAT16 else "f32"
 
 
-def _multiply(product: Product, bias: Value, layer: Layer) -> Value:
-    kernel, epilogue = layer.machine.kernels["gemm_f32"], take_epilogue(layer, can_add=True)
-    weights, bias = product.packed_weights(kernel), product.packed_columns(bias, kernel)
-    return product.launch(layer.machine, kernel, weights, bias, epilogue.bounds, layer.outputs[0], epilogue, Staging())
+def _multiply(product: Product, operands: FloatOperands, layer: Layer) -> Value:
+    kernel = layer.machine.scheduled(f"gemm_{operands.precision}")
+    epilogue = take_epilogue(layer, operands.output, can_add=True)
+    weights, bias = product.packed_weights(kernel), product.packed_columns(operands.bias, kernel)
+    return product.launch(layer.machine, kernel, weights, bias, epilogue.bounds, operands.output, epilogue, Staging())
 
 
 @lowers(Conv, priority=-1, takes_epilogue=True)
 def conv(op: Conv, layer: Layer) -> Value:
-    x, weights, bias = float_operands(layer)
-    return _multiply(Product.of_conv(op, x, weights), bias, layer)
+    operands = FloatOperands.of(layer)
+    return _multiply(Product.of_conv(op, operands.x, operands.weights), operands, layer)
 
 
 @lowers(MatMul, takes_epilogue=True)
 def matmul(op: MatMul, layer: Layer) -> Value:
-    a, b, bias = float_operands(layer)
-    return _multiply(Product.of_matmul(a, b, layer.outputs[0].shape[:-2]), bias, layer)
+    operands = FloatOperands.of(layer)
+    return _multiply(Product.of_matmul(operands.x, operands.weights, operands.output.shape[:-2]), operands, layer)

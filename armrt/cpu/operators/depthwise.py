@@ -1,4 +1,4 @@
-"""Lowers float32 depthwise convolution."""
+"""Lowers float depthwise convolution."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from armrt.core import Concat, Conv, Gather, Reshape, Transpose
 from armrt.cpu.epilogue import take_epilogue
 from armrt.cpu.lowering import Launch, Layer, lowers
 from armrt.cpu.machine import Machine, MicroKernel, divide_up
-from armrt.cpu.operators.convolution import float_operands
+from armrt.cpu.operators.convolution import FloatOperands
 from armrt.graph import Value, constant
 from armrt.tensor import Shape
 
@@ -29,12 +29,12 @@ def depthwise_shape(op: Conv, x: Shape, window: Shape) -> dict[str, object]:
     return {"down": down, "across": across, "channels": x[3]}
 
 
-def _kernel(op: Conv, window: Shape, width: int, channels: int, machine: Machine) -> MicroKernel:
+def _kernel(op: Conv, window: Shape, width: int, channels: int, precision: str, machine: Machine) -> MicroKernel:
     """The variant that suits the window, with the tile that wastes least on this width."""
     stride, dilation = op.strides[1], op.dilations[1]
     families = [f"{window[1]}s{stride}"] * (stride == 1 or dilation == 1) + ["any", "narrow"]
     for family in families:
-        variants = [machine.kernels.get(f"depthwise_f32_{family}_{pixels}") for pixels in (8, 7, 4, 1)]
+        variants = [machine.kernels.get(f"depthwise_{precision}_{family}_{pixels}") for pixels in (8, 7, 4, 1)]
         if fitting := [x for x in variants if x and (x.columns <= channels or family == "narrow")]:
             break
     run = width if family in ("any", "narrow") else divide_up(width, dilation)
@@ -57,9 +57,10 @@ def _packed(weights: Value, bias: Value, block: int) -> Value:
 def depthwise(op: Conv, layer: Layer) -> Value | None:
     if not is_depthwise(op, layer.inputs[1]):
         return None
-    (x, weights, bias), (output,) = float_operands(layer), layer.outputs
+    x, weights, bias, output = operands = FloatOperands.of(layer)
     (images, height, width, channels), window = output.shape, weights.shape[1:3]
-    kernel, epilogue = _kernel(op, window, width, channels, layer.machine), take_epilogue(layer, can_add=False)
+    kernel = _kernel(op, window, width, channels, operands.precision, layer.machine)
+    epilogue = take_epilogue(layer, output, can_add=False)
     rows_per_task, tasks = layer.machine.split(images * height, output.size * math.prod(window) / 6)
     arguments = {
         "convolve": kernel.address,

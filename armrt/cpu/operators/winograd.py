@@ -12,7 +12,7 @@ from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.gemm import padded_to
 from armrt.cpu.lowering import Launch, Layer, lowers, table
 from armrt.cpu.machine import Machine, divide_up, round_up
-from armrt.cpu.operators.convolution import float_operands
+from armrt.cpu.operators.convolution import FloatOperands
 from armrt.graph import Value, constant
 from armrt.tensor import Shape
 
@@ -65,12 +65,13 @@ def _packed(weights: Value, size: int, panel: int, block: int) -> Value:
 
 @lowers(Conv)
 def winograd(op: Conv, layer: Layer) -> Value | None:
-    (output,), machine = layer.outputs, layer.machine
-    size = tile_size(op, layer.inputs[1], output.shape, machine)
-    if size is None:
+    machine = layer.machine
+    size = tile_size(op, layer.inputs[1], layer.outputs[0].shape, machine)
+    if size is None or machine.uses_half:  # halves are too coarse for the transforms
         return None
-    (x, weights, bias), epilogue = float_operands(layer), take_epilogue(layer, can_add=True, can_run_code=False)
-    (_, height, width, channels), outputs, multiply = x.shape, output.shape[3], machine.kernels["gemm_f32"]
+    x, weights, bias, output = FloatOperands.of(layer)
+    epilogue = take_epilogue(layer, output, can_add=True, can_run_code=False)
+    (_, height, width, channels), outputs, multiply = x.shape, output.shape[3], machine.scheduled("gemm_f32")
     points, tiles, blocks = (size + 2) ** 2, _tiles(output.shape, size), divide_up(outputs, _BLOCK_COLUMNS)
     block = round_up(divide_up(outputs, blocks), machine.kernels[f"winograd_output_f32_{size}"].columns)
     block = round_up(block, multiply.columns)
