@@ -96,4 +96,6 @@ def take_finishing(layer: Layer, sums: Sums, *, is_product: bool) -> Finishing:
     bias = as_float32(sums.bias) if sums.bias else constant(np.zeros(len(sums.scales), np.float32))
     with np.errstate(over="ignore"):
         rows = [sums.offsets, _row(constant(sums.scales, np.float32)), _row(bias)]
-    return Finishing(layer.outputs[0], rows, take_epilogue(layer, can_add=False) if is_product else Epilogue())
+    return Finishing(
+        layer.outputs[0], rows, take_epilogue(layer, layer.outputs[0], can_add=False) if is_product else Epilogue()
+    )
