@@ -83,7 +83,7 @@ def _encoded(piece: Piece, output: TensorType, machine: Machine) -> tuple[MicroK
     strides = [(*(size * step for step in side), 1) for side in (dense_strides(output.shape), piece.from_strides)]
     name, run, outer, rows, columns, most_columns = _tiling(merged_axes((*piece.shape, size), strides), machine)
     tile_columns = min(columns.size, most_columns)
-    tile_rows = max(_TILE_BYTES // (run * tile_columns), 1)
+    tile_rows = min(rows.size, max(_TILE_BYTES // (run * tile_columns), 1))
     loops = [
         (divide_up(axis.size, tile), *(tile * step for step in axis.strides))
         for axis, tile in [(columns, tile_columns), (rows, tile_rows), *((axis, 1) for axis in reversed(outer))]

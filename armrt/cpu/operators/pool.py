@@ -90,9 +90,10 @@ def slide(
         "from_itemsize": itemsize,
         "to_itemsize": output.dtype.itemsize,
         "image_step": down.size * across.size * pixel,
-        "pixel_step": across.stride * pixel,
-        "row_step": down.dilation * across.size * pixel,
-        "column_step": across.dilation * pixel,
+        # A step longer than the image is never taken, and might not fit a word.
+        "pixel_step": min(across.stride, across.size) * pixel,
+        "row_step": min(down.dilation, down.size) * across.size * pixel,
+        "column_step": min(across.dilation, across.size) * pixel,
         "units": units,
         "per_task": per_task,
     }
