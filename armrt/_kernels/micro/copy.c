@@ -97,7 +97,9 @@ static void fill_rows(TILE) {
   }
 
 /* Transposes between a few planes and dense pixels. Compilers turn these loops into NEON's ld3, st3 and kin. */
-#if defined(__clang__)
+#if LANES == 1
+#define INDEPENDENT
+#elif defined(__clang__)
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
