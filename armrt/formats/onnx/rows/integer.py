@@ -7,14 +7,13 @@ were the middle one. The difference, times the sums of the weights, is added aft
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
-
-import numpy as np
+from weakref import WeakKeyDictionary
 
 from armrt import layers
+from armrt.constant import Constant
 from armrt.core import convert, elementwise
 from armrt.core.expression import Expr, call
 from armrt.errors import require
@@ -22,12 +21,14 @@ from armrt.formats.onnx.rows import window
 from armrt.formats.onnx.rows.operands import along
 from armrt.formats.onnx.rows.quantized import UNIT, dequantize, labelled, quantize
 from armrt.formats.onnx.rows.table import AsFloat, Unpack, row
-from armrt.graph import Op, Value, constant
-from armrt.tensor import FLOAT32, INT8, INT32, UINT8, Array, Quant, TensorType
+from armrt.graph import Value, constant
+from armrt.tensor import FLOAT32, INT8, INT32, UINT8, Quant
 
 _ONE = constant(1, FLOAT32)
 _MIDDLES = {INT8: 0, UINT8: 128}
 _EXACT_FLOAT_BITS = 24
+_CODE_SUMS: WeakKeyDictionary[Constant, dict[int, Value]] = WeakKeyDictionary()
+"""By weights and axis. As a recipe, a sum would read all of the weights again for each new input shape."""
 
 
 @row("DynamicQuantizeLinear")
@@ -41,20 +42,6 @@ def dynamic_quantize(x: Value) -> list[Value]:
     zero = elementwise(lambda low, size: -call("min", low, 0) / size, lowest, scale, dtype=UINT8, quant=UNIT)
     zero_point = layers.codes_of(zero)
     return [quantize(x, scale, zero_point), scale, zero_point]
-
-
-@dataclass(frozen=True)
-class _CodeSums(Op):
-    """Sums the codes of constant weights, without the float copies that `Reduce` would make. It only folds."""
-
-    axis: int
-    on_codes = True
-
-    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
-        return [TensorType(tuple(1 if axis == self.axis else size for axis, size in enumerate(inputs[0].shape)), INT32)]
-
-    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return [inputs[0].sum(self.axis, np.int32, keepdims=True)]
 
 
 class _Codes(NamedTuple):
@@ -89,8 +76,10 @@ def _sums(x: Value, axis: int) -> Value:
     if x.constant is None or x.quant is None or x.quant.axis == axis:
         return layers.reduce(x, "sum", axis, keepdims=True)
     zero_points = along(constant(x.quant.zero_point), x.quant.axis or 0, x.rank)
-    sums = _CodeSums(axis)(layers.codes_of(x))
-    return elementwise(lambda total, zero: total - zero * x.shape[axis], sums, zero_points, dtype=FLOAT32)
+    known = _CODE_SUMS.setdefault(x.constant, {})
+    if axis not in known:
+        known[axis] = constant(x.array().sum(axis, INT32, keepdims=True))
+    return elementwise(lambda total, zero: total - zero * x.shape[axis], known[axis], zero_points, dtype=FLOAT32)
 
 
 def _exact(multiply: Callable[[Value], Value], x: Value, depth: int) -> Value:
