@@ -9,15 +9,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar
+from functools import lru_cache, partial
+from typing import ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armrt.constant import Constant
 from armrt.errors import InputError, require
-from armrt.tensor import Array, DType, Quant, Shape, Spec, TensorType, check_type
+from armrt.tensor import Array, Quant, Spec, TensorType, check_type
 
 
 class NotYetKnown(Exception):  # noqa: N818 - a signal more than an error
@@ -29,44 +29,21 @@ class NotYetKnown(Exception):  # noqa: N818 - a signal more than an error
 
 
 class Value:
-    """A tensor in a graph: an input, a constant, or a result of `node`.
+    """A tensor in a graph: an input, a constant, or a result of `node`."""
 
-    An open value has no settled type yet, only what its file or its builder `declared`.
-    """
+    __slots__ = ("constant", "dtype", "node", "quant", "rank", "shape", "type")
+    declared: Spec | None = None
 
-    __slots__ = ("_type", "constant", "declared", "node")
-
-    def __init__(self, tensor: TensorType | Spec, node: Node | None = None, constant: Constant | None = None) -> None:
-        self._type = tensor if isinstance(tensor, TensorType) else None
-        self.declared = tensor if isinstance(tensor, Spec) else None
+    def __init__(self, tensor: TensorType, node: Node | None = None, constant: Constant | None = None) -> None:
+        self.type = tensor
+        self.shape, self.dtype, self.quant = tensor
+        self.rank = len(self.shape)
         self.node = node
         self.constant = constant
 
     @property
     def is_open(self) -> bool:
-        return self._type is None
-
-    @property
-    def type(self) -> TensorType:
-        if self._type is None:
-            raise NotYetKnown(self)
-        return self._type
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def dtype(self) -> DType:
-        return self.type.dtype
-
-    @property
-    def quant(self) -> Quant | None:
-        return self.type.quant
-
-    @property
-    def rank(self) -> int:
-        return len(self.type.shape)
+        return self.declared is not None
 
     @property
     def op(self) -> Op | None:
@@ -85,7 +62,21 @@ class Value:
         return Spec(name, self.declared.shape, self.declared.dtype, self.declared.quant)
 
     def __repr__(self) -> str:
-        return f"<{'constant' if self.constant else 'value'} {self._type or self.declared}>"
+        return f"<{'constant' if self.constant else 'value'} {self.declared or self.type}>"
+
+
+class OpenValue(Value):
+    """A value with no settled type yet, only what its file or its builder `declared`."""
+
+    def __init__(self, declared: Spec, node: Node | None = None) -> None:
+        self.declared, self.node, self.constant = declared, node, None
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotYetKnown(self) if name in Value.__slots__ else AttributeError(name)
+
+
+def new_value(tensor: TensorType | Spec, node: Node | None = None) -> Value:
+    return Value(tensor, node) if isinstance(tensor, TensorType) else OpenValue(tensor, node)
 
 
 def constant(data: ArrayLike, dtype: DTypeLike | None = None, quant: Quant | None = None) -> Value:
@@ -108,7 +99,7 @@ class Node:
     ) -> None:
         self.op = op
         self.inputs = tuple(inputs)
-        self.outputs = tuple(Value(tensor, self) for tensor in outputs)
+        self.outputs = tuple([new_value(tensor, self) for tensor in outputs])
         self.layers = layers
 
     def evaluate(self, arrays: Sequence[Array]) -> list[Array]:
@@ -158,11 +149,8 @@ class Op:
 
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
         """Adds a node, or folds it if its inputs are constants."""
-        types = tuple(value.type for value in inputs)
-        try:
-            outputs = [check_type(tensor) for tensor in self.infer(types)]
-        except InputError as error:
-            raise InputError(f"{self.name} of {', '.join(map(str, types))}: {error}") from None
+        types = tuple([value.type for value in inputs])
+        outputs = (_remembered_outputs if self.folds else _checked_outputs)(self, types)
         sources = [value.constant for value in inputs if value.constant]
         if not self.folds or len(sources) < len(inputs):
             return Node(self, inputs, outputs).outputs
@@ -179,6 +167,17 @@ class Op:
         """`apply`, for an operator with one output."""
         (output,) = self.apply(*inputs)
         return output
+
+
+def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorType]:
+    try:
+        return [check_type(tensor) for tensor in op.infer(inputs)]
+    except InputError as error:
+        raise InputError(f"{op.name} of {', '.join(map(str, inputs))}: {error}") from None
+
+
+# Networks repeat themselves. Operators that fold are plain data, so remembering them keeps no graph alive.
+_remembered_outputs = lru_cache(maxsize=512)(_checked_outputs)
 
 
 @dataclass
@@ -211,7 +210,7 @@ class Graph:
         require(name not in self.input_names, f"the graph already has an input named {name!r}")
         sizes = tuple(1 if size is None else int(size) for size in shape)
         tensor = check_type(TensorType(sizes, np.dtype(dtype), quant))
-        value = Value(Spec(name, tuple(shape), tensor.dtype, quant) if None in shape else tensor)
+        value = new_value(Spec(name, tuple(shape), tensor.dtype, quant) if None in shape else tensor)
         self.inputs.append(value)
         self.input_names.append(name)
         return value
@@ -256,14 +255,20 @@ def nodes_between(inputs: Iterable[Value], outputs: Sequence[Value]) -> list[Nod
     given = set(inputs)
     order: list[Node] = []
     seen: set[Node] = set()
-    pending: list[Value | Node] = list(reversed(outputs))
-    while pending:
-        item = pending.pop()
-        if isinstance(item, Node):
-            order.append(item)
-        elif item.node is not None and item.node not in seen and item not in given:
-            seen.add(item.node)
-            pending += (item.node, *reversed(item.node.inputs))
+    path: list[Node] = []
+    unvisited = [iter(outputs)]  # the values that are left, for the outputs and then each node on the path
+    while unvisited:
+        for value in unvisited[-1]:
+            node = value.node
+            if node is not None and node not in seen and value not in given:
+                seen.add(node)
+                path.append(node)
+                unvisited.append(iter(node.inputs))
+                break
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

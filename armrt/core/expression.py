@@ -7,8 +7,10 @@ shared.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -141,6 +143,7 @@ Term = Expr | float
 COMMUTATIVE = {"add", "mul", "min", "max", "equal", "bit_and", "bit_or", "bit_xor"}
 
 
+@cache
 def operand(index: int, is_real: bool = True) -> Expr:
     """The current element of a map's input."""
     return Expr("input", is_real, value=index)
@@ -152,8 +155,7 @@ def number(value: Term) -> Expr:
         return value
     if isinstance(value, int | np.integer | np.bool_):
         return Expr("number", False, value=int(value))
-    with np.errstate(over="ignore"):
-        return Expr("number", True, value=float(np.float32(value)))
+    return Expr("number", True, value=ctypes.c_float(value).value)
 
 
 def to_real(term: Term) -> Expr:
@@ -198,7 +200,8 @@ def split_clamp(expr: Expr) -> tuple[Expr, float, float]:
     return inner, limit(low, bound), limit(high, bound)
 
 
-def walk(expr: Expr) -> list[Expr]:
+@lru_cache(maxsize=512)
+def walk(expr: Expr) -> tuple[Expr, ...]:
     """Each distinct part of `expr`, after its operands."""
     parts: dict[Expr, None] = {}
 
@@ -209,7 +212,7 @@ def walk(expr: Expr) -> list[Expr]:
             parts[part] = None
 
     visit(expr)
-    return list(parts)
+    return tuple(parts)
 
 
 def substitute(expr: Expr, inputs: Sequence[Expr]) -> Expr:

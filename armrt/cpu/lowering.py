@@ -166,5 +166,5 @@ def lower(graph: Graph, machine: Machine) -> dict[Op, Step]:
     if machine.uses_half:
         use_half_precision(graph)
     run_depth_first(graph, machine)
-    rewrite(graph, [Rule(op_type, replace) for op_type in (*_LOWERINGS, Fused)])
+    rewrite(graph, [Rule(op_type, replace) for op_type in (*_LOWERINGS, Fused)], once=True)
     return steps

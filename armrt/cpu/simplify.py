@@ -128,9 +128,7 @@ def transposed_as_phases(op: ConvTranspose, node: Node, uses: Uses) -> Value:
 
 
 def simplify(graph: Graph) -> None:
-    nodes = graph.nodes()
-    rewrite(graph, [one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies, transposed_as_phases])
-    rewrite(graph, splits.RULES)
-    if graph.nodes() != nodes:
+    rules = [one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies, transposed_as_phases, *splits.RULES]
+    if rewrite(graph, rules):
         optimize(graph)  # brings each map back to the convolution that can take it as an epilogue
     rewrite(graph, signs.RULES)

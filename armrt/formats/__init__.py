@@ -11,9 +11,9 @@ from armrt.network import CustomOps, Network
 
 def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:
     """Reads a model of any format. Its large constants are views of `source.data`."""
-    if source.data[4:8] == b"TFL3":
+    if bytes(source.data[4:8]) == b"TFL3":
         name = "tflite"
-    elif source.data[:1] == b"\x08":  # ONNX has no signature, but starts with the tag of its version
+    elif bytes(source.data[:1]) == b"\x08":  # ONNX has no signature, but starts with the tag of its version
         name = "onnx"
     else:
         raise ModelError("this is not a TFLite or ONNX model")

@@ -9,7 +9,7 @@ from typing import Any
 from armrt.calls import copy_of, inline
 from armrt.core import Custom, If, Scatter, While
 from armrt.errors import require
-from armrt.graph import Graph, Value, constant, graph_of, nodes_between
+from armrt.graph import Graph, Value, constant, graph_of, new_value, nodes_between
 from armrt.layers.arithmetic import add, less
 from armrt.layers.indexing import gather
 from armrt.layers.movement import broadcast_to, concat, reshape, reverse, scalar_like, slice_axis, stack, subscript
@@ -30,7 +30,7 @@ def trace(functions: Sequence[Body], operands: Values) -> tuple[list[Graph], lis
     Whatever else the functions use is computed outside, once, and captured: each graph takes the
     operands and then the captured values, which are returned too.
     """
-    stand_ins = [Value(x.declared or x.type) for x in operands]
+    stand_ins = [new_value(x.declared or x.type) for x in operands]
     results = [function(*stand_ins) for function in functions]
     used = [value for outputs in results for value in outputs]
     inside = set(stand_ins)

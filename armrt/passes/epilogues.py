@@ -26,10 +26,11 @@ def fuse_epilogues(graph: Graph, accepts: Callable[[Fused, Sequence[Value]], boo
             if uses[value] > node.inputs.count(value) or value.shape != node.outputs[0].shape:
                 continue
             order = list(dict.fromkeys([value, *node.inputs]))
-            expr = substitute(op.expr, [operand(order.index(x), reads_as_real(x.type)) for x in node.inputs])
+            terms = [operand(order.index(x), reads_as_real(x.type)) for x in node.inputs]
+            expr = op.expr if order == list(node.inputs) else substitute(op.expr, terms)
             fused = Fused(anchor.op, Map(expr, op.dtype, op.quant), len(anchor.inputs))
             if accepts(fused, inputs := [*anchor.inputs, *order[1:]]):
                 return fused(*inputs)
         return None
 
-    rewrite(graph, [fuse])
+    rewrite(graph, [fuse], once=True)

@@ -63,6 +63,9 @@ def _centered(x: Value, pattern: Expr, axes: Shape) -> tuple[Value, Value] | Non
 
 
 def _spread(value: Value) -> _Spread | None:
+    variance = only_input(value, Map)
+    if variance is None or _mean_axes(variance) is None:
+        return None
     for pattern, is_reciprocal in _SPREADS:
         match _float_map(value, pattern):
             case [Value() as variance, float() as epsilon]:

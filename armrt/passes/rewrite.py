@@ -31,7 +31,7 @@ def rule(op_type: type[SomeOp]) -> Callable[[Callable[[SomeOp, Node, Uses], Repl
 
 
 def count_uses(graph: Graph, nodes: Iterable[Node]) -> Uses:
-    return Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])
+    return Counter([*graph.outputs, *[value for node in nodes for value in node.inputs]])
 
 
 def only_input(x: Value, op_type: type[Op]) -> Value | None:
@@ -40,13 +40,18 @@ def only_input(x: Value, op_type: type[Op]) -> Value | None:
     return node.inputs[0] if node is not None and isinstance(node.op, op_type) and len(node.inputs) == 1 else None
 
 
-def rewrite(graph: Graph, rules: Iterable[Rule]) -> None:
-    """Changes a settled graph in place."""
+def rewrite(graph: Graph, rules: Iterable[Rule], *, once: bool = False) -> bool:
+    """Changes a settled graph in place, and says whether it did.
+
+    One sweep is enough for rules that a change further on cannot bring into play.
+    """
     by_type = defaultdict(list)
     for each in rules:
         by_type[each.op_type].append(each)
-    while _Sweep(graph).run(by_type):
+    changed = _Sweep(graph).run(by_type)
+    while changed and not once and _Sweep(graph).run(by_type):
         pass
+    return changed
 
 
 class _Sweep:
@@ -66,7 +71,7 @@ class _Sweep:
             if node not in self._alive:
                 continue
             if self._replaced:
-                node.inputs = tuple(map(self._current, node.inputs))
+                node.inputs = tuple([self._current(x) if x in self._replaced else x for x in node.inputs])
             for each in rules.get(type(node.op), ()):
                 result = each.replace(node.op, node, self._uses)
                 if result is not None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,12 +13,12 @@ from armrt.core import Map, Reinterpret, convert, elementwise
 from armrt.core.expression import call, clamp, to_int
 from armrt.cpu.axes import Axis, dense_strides, merged_axes
 from armrt.cpu.lowering import Launch, Layer, lowers
-from armrt.cpu.machine import divide_up
+from armrt.cpu.machine import Machine, divide_up
 from armrt.cpu.map_code import BLOCK, compile_map
 from armrt.cpu.quantized.signs import FlipSign
 from armrt.errors import UnsupportedError
 from armrt.graph import Value, constant
-from armrt.tensor import FLOAT32, INT64, DType, Quant
+from armrt.tensor import FLOAT32, INT64, DType, Quant, TensorType
 
 _OUTER_AXES = 6
 _MOST_INPUTS = 8
@@ -68,8 +70,13 @@ def with_uncommon_quantization(op: Map, layer: Layer) -> Value | None:
 
 @lowers(Map)
 def vector_code(op: Map, layer: Layer) -> Value:
-    inputs, (output,) = layer.inputs, layer.outputs
-    code = compile_map(op, [x.type for x in inputs], layer.machine)
+    launch, code = _planned(op, tuple(x.type for x in layer.inputs), layer.outputs[0], layer.machine)
+    return replace(launch)(code, *layer.inputs)  # each step has a launch of its own
+
+
+@lru_cache(maxsize=256)
+def _planned(op: Map, inputs: tuple[TensorType, ...], output: TensorType, machine: Machine) -> tuple[Launch, Value]:
+    code = compile_map(op, inputs, machine)
     axes = merged_axes(output.shape, [dense_strides(x.shape, len(output.shape)) for x in inputs])
     *outer, rows, columns = [Axis(1, (0,) * len(inputs))] * (2 - len(axes)) + axes
     if len(outer) > _OUTER_AXES or len(inputs) > _MOST_INPUTS:
@@ -77,10 +84,10 @@ def vector_code(op: Map, layer: Layer) -> Value:
 
     cycles = output.size * code.length / 2
     block_rows = 1 if columns.size >= _LONG_ROW else min(rows.size, BLOCK // columns.size)
-    block_columns = min(columns.size, code.block, max(BLOCK, divide_up(output.size, layer.machine.tasks_for(cycles))))
+    block_columns = min(columns.size, code.block, max(BLOCK, divide_up(output.size, machine.tasks_for(cycles))))
     blocks = math.prod(axis.size for axis in outer) * divide_up(rows.size, block_rows)
     blocks *= divide_up(columns.size, block_columns)
-    blocks_per_task, tasks = layer.machine.split(blocks, cycles)
+    blocks_per_task, tasks = machine.split(blocks, cycles)
 
     scratch_bytes, sources = code.register_bytes, []
     for index, x in enumerate(inputs):
@@ -110,9 +117,8 @@ def vector_code(op: Map, layer: Layer) -> Value:
             "inputs": sources + sources[:1] * (_MOST_INPUTS - len(inputs)),
         }
     )
-    in_place = [1 + index for index, x in enumerate(inputs) if x.type.size == output.size]
-    launch = Launch(kernel, f"map ({layer.machine.target})", [output], tasks, scratch_bytes, in_place)
-    return launch(code.code, *inputs)
+    in_place = [1 + index for index, x in enumerate(inputs) if x.size == output.size]
+    return Launch(kernel, f"map ({machine.target})", [output], tasks, scratch_bytes, in_place), code.code
 
 
 def _filled(entries: list[int]) -> list[int]:

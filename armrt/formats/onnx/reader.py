@@ -19,7 +19,7 @@ from armrt.formats.onnx.rows.table import Opset, OutputCount, Row, Subgraph
 from armrt.formats.onnx.schema import Message, text
 from armrt.formats.onnx.tensors import Tensors, declared_spec
 from armrt.formats.source import Source
-from armrt.graph import Graph, Node, Value, graph_of
+from armrt.graph import Graph, Node, OpenValue, Value, graph_of
 from armrt.network import CustomOps, Network
 from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, FLOATS, Spec
 
@@ -115,7 +115,7 @@ class _Reader:
 
     def _add_input(self, graph: Graph, spec: Spec, scope: _Scope) -> None:
         require(spec.dtype is not None, f"input {spec.name!r} has no type")
-        value = Value(spec)
+        value = OpenValue(spec)
         graph.inputs.append(value)
         graph.input_names.append(spec.name)
         if spec.dtype in (FLOAT16, BFLOAT16):
@@ -221,7 +221,7 @@ class _Named(Mapping[str, Value]):
 
 
 def _unknown(name: str) -> Value:
-    return Value(Spec(name, None, None))
+    return OpenValue(Spec(name, None, None))
 
 
 def _undeclared(names: list[str]) -> list[Spec]:

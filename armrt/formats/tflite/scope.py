@@ -18,7 +18,7 @@ from armrt.formats.tflite.operators import (
 )
 from armrt.formats.tflite.rows import ROWS
 from armrt.formats.tflite.tensors import constant_of, spec_of, zeros_of
-from armrt.graph import State, Value
+from armrt.graph import OpenValue, State, Value
 from armrt.network import CustomOps
 from armrt.tensor import Spec
 
@@ -82,7 +82,7 @@ class Scope:
         return self._specs[index]
 
     def add_input(self, index: int) -> Value:
-        self.values[index] = Value(self.spec(index))
+        self.values[index] = OpenValue(self.spec(index))
         return self.values[index]
 
     def value(self, index: int) -> Value:

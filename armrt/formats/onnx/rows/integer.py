@@ -62,7 +62,7 @@ class _Codes(NamedTuple):
 
 
 def _centred(codes: Value, zero_point: Value | None, axis: int) -> _Codes:
-    require(codes.dtype in _MIDDLES and not codes.quant, f"{codes.type} holds no 8-bit codes")
+    require(codes.dtype in _MIDDLES and not codes.quant, "an operand holds no 8-bit codes")
     if zero_point is None or (zero_point.constant and zero_point.rank <= 1):
         return _Codes(dequantize(codes, _ONE, zero_point, axis=axis), None)
     zero_point = labelled(zero_point, UNIT)
