@@ -56,6 +56,15 @@ class Step(NamedTuple):
         )
 
 
+class PlannedBlock(NamedTuple):
+    """A stretch of an arena, and the first and last steps that use it."""
+
+    first: int
+    last: int
+    offset: int
+    size: int
+
+
 class Executable(Protocol):
     """A compiled graph. One thread runs it at a time.
 
@@ -77,6 +86,11 @@ class Executable(Protocol):
 
     def clone(self) -> Executable:
         """Another executable over the same weights, which can run at the same time."""
+
+
+def planned_blocks(executable: Executable) -> Sequence[PlannedBlock]:
+    """The memory plan, for a profile to draw. An executable may offer it as `blocks`."""
+    return getattr(executable, "blocks", ())
 
 
 class Backend(Protocol):

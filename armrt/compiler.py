@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from armrt import backend, passes
+import numpy as np
+
+from armrt import backend, log, passes
 from armrt.backend import Backend, Executable, Options
 from armrt.calls import inline
 from armrt.core import Custom, convert
@@ -32,6 +35,13 @@ class Compiled:
     placement: tuple[Placement, ...]
     assumed: Mapping[int, bytes]
     """The contents that it was compiled for, of the inputs that decide a shape or a branch."""
+    phases: Mapping[str, float]
+    """The seconds that each phase of compiling took."""
+
+    def contents(self) -> dict[int, Array]:
+        """`assumed`, as arrays."""
+        types = self.inputs
+        return {i: np.frombuffer(data, types[i].dtype).reshape(types[i].shape) for i, data in self.assumed.items()}
 
 
 def _start_backends(options: Options) -> dict[str, Backend]:
@@ -61,6 +71,12 @@ class Compiler:
         self._lock = threading.Lock()
         self._has_warned = False
 
+    def for_graph(self, graph: Graph) -> Compiler:
+        """A compiler for other outputs of the same network. It shares the back ends, and does not warn again."""
+        other = copy.copy(self)
+        other.graph, other._cache, other._has_warned = graph, OrderedDict(), True
+        return other
+
     def outside(self, spec: Spec) -> Spec:
         """An input or output as the caller sees it."""
         return Spec(spec.name, spec.shape, FLOAT32) if self._float_io and spec.quant else spec
@@ -82,7 +98,13 @@ class Compiler:
                     self._deciding = sorted({*self._deciding, *needed.indices})
 
     def settle(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
-        """The optimized graph for these inputs. State follows the inputs, and updates the outputs."""
+        """`build`, and then the passes."""
+        graph = self.build(shapes, contents)
+        passes.optimize(graph)
+        return graph
+
+    def build(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
+        """The core operators for these inputs, before any pass. State follows the inputs, and updates the outputs."""
         inputs, arguments = [], []
         for index, (value, shape) in enumerate(zip(self.graph.inputs, shapes, strict=True)):
             inner = value.spec(self.graph.input_names[index])
@@ -104,9 +126,7 @@ class Compiler:
                 label([results[index]], (name,))
         for state, update in zip(states, results[len(self.graph.outputs) :], strict=True):
             require(state.type == update.type, f"a state of {state.type} cannot be updated with {update.type}")
-        graph = graph_of([*inputs, *states], results)
-        passes.optimize(graph)
-        return graph
+        return graph_of([*inputs, *states], results)
 
     def _cached(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Compiled:
         key = (*shapes, *((index, array.tobytes()) for index, array in contents.items()))
@@ -118,17 +138,26 @@ class Compiler:
         return self._cache[key]
 
     def _compile(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Compiled:
-        graph = with_own_outputs(self.settle(shapes, contents))
+        log.debug("compiling for the shapes %s", shapes)
+        stopwatch = log.Stopwatch()
+        graph = self.build(shapes, contents)
+        stopwatch.lap("build")
+        passes.optimize(graph)
+        graph = with_own_outputs(graph)
+        stopwatch.lap("optimize")
         inputs = [value.type for value in graph.inputs[: len(shapes)]]
         outputs = [value.type for value in graph.outputs[: len(self.graph.outputs)]]
         choices = {node: choose(node, self._backends) for node in graph.nodes()}
         recall_islands(graph, choices, {name: x for name, x in self._backends.items() if name in self.options.backends})
         self._report_fallbacks(choices)
+        stopwatch.lap("place")
         executable, placement = compile_parts(graph, choices, self._backends)
         if self._source is not None:
             self._source.drop_pages()
+        stopwatch.lap("compile")
+        log.debug("%d operators became %d steps, with %s", len(choices), len(placement), executable.memory)
         assumed = {index: array.tobytes() for index, array in contents.items()}
-        return Compiled(executable, inputs, outputs, tuple(placement), assumed)
+        return Compiled(executable, inputs, outputs, tuple(placement), assumed, stopwatch.phases)
 
     def _report_fallbacks(self, choices: Mapping[Node, Choice]) -> None:
         strays = {

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import copy
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 
-from armrt import formats
+from armrt import formats, log
 from armrt.backend import Options
 from armrt.compiler import Compiler
 from armrt.errors import InputError, ModelError, require
 from armrt.formats.source import PathOrBytes, Source
-from armrt.graph import Graph
+from armrt.graph import Graph, Value
 from armrt.model import Model
 from armrt.network import CustomOps, Network
 from armrt.tensor import Shape, Spec
@@ -56,8 +57,12 @@ def load(
         custom_ops: Python functions on arrays, by the name of the operator that each stands in for.
     """
     options = _options(backends, threads, precision, strict, device, tune, cache_dir)
+    stopwatch = log.Stopwatch()
     file = Source(source)
+    log.debug("loading %d bytes from %r", len(file.data), str(file.path or "memory"))
     network = formats.read(file, signature, custom_ops or {})
+    stopwatch.lap("read")
+    network = replace(network, custom_ops=dict(custom_ops or {}), phases=stopwatch.phases)
     return _model(network, options, shapes, outputs, float_io, file)
 
 
@@ -85,9 +90,26 @@ def compile(  # noqa: A001
     for name, items in vars(graph).items():
         setattr(snapshot, name, list(items))
     snapshot.states = [copy.copy(state) for state in graph.states]
-    network = Network(snapshot, dict(zip(graph.output_names, graph.outputs, strict=True)))
+    network = Network(snapshot, _tensors_by_layer(snapshot))
     options = _options(backends, threads, precision, strict, device, tune, cache_dir)
     return _model(network, options, shapes, outputs, float_io, None)
+
+
+def _tensors_by_layer(graph: Graph) -> dict[str, Value]:
+    """The outputs of a hand-built graph, and what one layer passes to another: "conv2d", "conv2d_1" and so on."""
+    nodes = graph.nodes()
+    passed = {x for node in nodes for x in node.inputs if x.node and x.node.layers is not node.layers}
+    passed -= set(graph.outputs)
+    tensors = dict(zip(graph.output_names, graph.outputs, strict=True))
+    counts: Counter[str] = Counter()
+    for node in nodes:
+        layer = name = node.layers[0] if node.layers else node.op.name
+        for value in filter(passed.__contains__, node.outputs):
+            while name in tensors:
+                counts[layer] += 1
+                name = f"{layer}_{counts[layer]}"
+            tensors[name] = value
+    return tensors
 
 
 def _names(names: str | Sequence[str], option: str) -> tuple[str, ...]:
@@ -117,15 +139,13 @@ def _options(
     )
 
 
-def _with_outputs(network: Network, names: Sequence[str]) -> Graph:
+def _with_outputs(network: Network, names: Sequence[str]) -> Network:
     if unknown := [name for name in names if name not in network.tensors]:
         from difflib import get_close_matches  # noqa: PLC0415 - only a mistake pays for the import
 
         similar = get_close_matches(unknown[0], network.tensors, cutoff=0.3)
         raise InputError(f"the model has no tensor named {unknown[0]!r}; the closest are {similar}")
-    graph = copy.copy(network.graph)
-    graph.outputs, graph.output_names = [network.tensors[name] for name in names], list(names)
-    return graph
+    return network.with_outputs({name: network.tensors[name] for name in names})
 
 
 def _shapes_by_name(inputs: Sequence[Spec], shapes: Shapes) -> dict[str, Shape]:
@@ -162,13 +182,16 @@ def _model(
     float_io: bool,
     source: Source | None,
 ) -> Model:
-    graph = network.graph if outputs is None else _with_outputs(network, _names(outputs, "outputs"))
+    if outputs is not None:
+        network = _with_outputs(network, _names(outputs, "outputs"))
+    graph, float_io = network.graph, bool(float_io) or network.float_io
     compiler = Compiler(graph, options, float_io, source)
     inputs = [compiler.outside(x.spec(name)) for x, name in zip(graph.inputs, graph.input_names, strict=True)]
     results = [compiler.outside(x.spec(name)) for x, name in zip(graph.outputs, graph.output_names, strict=True)]
     given = {} if shapes is None else _shapes_by_name(inputs, shapes)
-    inputs = [_overridden(spec, given.get(spec.name)) for spec in inputs]
-    first = [(dict(network.default_shapes) | given).get(spec.name, _fixed_shape(spec)) for spec in inputs]
+    network = replace(network, shapes={**network.shapes, **given}, float_io=float_io)
+    inputs = [_overridden(spec, network.shapes.get(spec.name)) for spec in inputs]
+    first = [{**network.default_shapes, **network.shapes}.get(spec.name, _fixed_shape(spec)) for spec in inputs]
     try:
         compiled = None if None in first else compiler.ahead([shape or () for shape in first])
     except InputError as error:

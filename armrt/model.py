@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from armrt.compiler import Compiled, Compiler
 from armrt.errors import InputError, require
 from armrt.network import Network
 from armrt.partition import Placement
-from armrt.tensor import Array, Spec
+from armrt.tensor import Array, Spec, TensorType
+
+if TYPE_CHECKING:
+    from armrt.profiling import Profile
 
 
 class Model(Caller):
@@ -41,6 +44,7 @@ class Model(Caller):
         self._outputs = outputs
         self._compiled = compiled
         self._executable: Executable | None = None
+        self._tracer: Model | None = None
         self._state = [np.array(state.initial.array(), order="C") for state in compiler.graph.states]
         self._next_state = [np.empty_like(array) for array in self._state]
 
@@ -90,6 +94,43 @@ class Model(Caller):
     def clone(self) -> Model:
         """Another model over the same weights, with fresh state and an arena of its own."""
         return Model(self._network, self._compiler, self._inputs, self._outputs, self._compiled)
+
+    def profile(self, *arrays: Any, runs: int | None = None) -> Profile:
+        """Times each step on these inputs, over `runs` or for about a second. The model's state stays as it is."""
+        from armrt.profiling.measure import measure  # noqa: PLC0415 - a model that only runs never loads it
+
+        inputs = checked_inputs(self._inputs, arrays)
+        compiled = self._compiler.for_inputs(inputs)
+        return measure(compiled, inputs, self._copy_of_state(), runs, {**self._network.phases, **compiled.phases})
+
+    def trace(self, *arrays: Any, callback: Callable[[str, Array], object]) -> Array | tuple[Array, ...]:
+        """Runs the model as a call does, then hands `callback` the name and the contents of each layer's output."""
+        require(callable(callback), f"callback must be a function of a name and an array, not {callback!r}")
+        tensors = self._traced(arrays, advances=True)
+        outputs = [tensors[spec.name][1].copy() for spec in self._outputs]
+        for name, (_, array) in tensors.items():
+            callback(name, array)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _traced(self, given: Sequence[Any], advances: bool) -> dict[str, tuple[TensorType, Array]]:
+        """Each layer's output, from a twin of this model that has all of them as outputs."""
+        with self._lock:
+            if self._tracer is None:
+                graph = self._network.graph
+                own = dict(zip(graph.output_names, graph.outputs, strict=True))
+                network = self._network.with_outputs(self._network.layer_outputs() | own)
+                self._tracer = Model(network, self._compiler.for_graph(network.graph), self._inputs, (), None)
+            tracer = self._tracer
+            tracer._state = [array.copy() for array in self._state]
+            arrays = tracer._run(given, None)
+            if advances:
+                self._state = tracer._state
+            typed = zip(tracer._last_compiled().outputs, arrays, strict=True)
+            return dict(zip(tracer._network.graph.output_names, typed, strict=True))
+
+    def _copy_of_state(self) -> list[Array]:
+        with self._lock:
+            return [array.copy() for array in self._state]
 
     def _call(self, given: Sequence[Any], out: Array | Sequence[Array] | None) -> Array | tuple[Array, ...]:
         outputs = self._run(given, out)

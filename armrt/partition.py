@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armrt.backend import Accelerator, Backend, Executable, Memory, Step
+from armrt.backend import Accelerator, Backend, Executable, Memory, PlannedBlock, Step, planned_blocks
 from armrt.calls import copy_of
 from armrt.core import Reshape
 from armrt.graph import Graph, Node, Value, graph_of
@@ -139,6 +139,18 @@ class Pipeline:
             passed + sum(part.lower_bound_bytes for part in parts),
             sum(part.weight_bytes for part in parts),
         )
+
+    @property
+    def blocks(self) -> list[PlannedBlock]:
+        """Each part has an arena of its own. They are shown one above another."""
+        blocks: list[PlannedBlock] = []
+        steps = base = 0
+        for executable, _, _ in self._parts:
+            own = planned_blocks(executable)
+            blocks += [PlannedBlock(steps + x.first, steps + x.last, base + x.offset, x.size) for x in own]
+            steps += len(executable.steps)
+            base += executable.memory.arena_bytes if own else 0
+        return blocks
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         for executable, sources, targets in self._bound(inputs, outputs):

@@ -11,7 +11,7 @@ import numpy as np
 
 from armrt._kernels import Kernel
 from armrt._kernels.program import Program
-from armrt.backend import Memory, Step
+from armrt.backend import Memory, PlannedBlock, Step
 from armrt.cpu.machine import Machine
 from armrt.cpu.schedule import Schedule
 from armrt.cpu.storage import Place
@@ -54,6 +54,7 @@ class CpuExecutable:
     end_bytes: Sequence[int]
     weights: Sequence[Array]
     threads: int
+    blocks: Sequence[PlannedBlock]
 
     @cached_property
     def arena(self) -> Array:
@@ -103,4 +104,4 @@ def build(graph: Graph, machine: Machine, packed: MutableMapping[object, Array])
     ]
     memory = Memory(schedule.arena_bytes, schedule.lower_bound_bytes, sum(array.nbytes for array in weights))
     steps = [entry.step for entry in schedule.entries]
-    return CpuExecutable(steps, memory, instructions, end_bytes, weights, machine.threads)
+    return CpuExecutable(steps, memory, instructions, end_bytes, weights, machine.threads, schedule.blocks)

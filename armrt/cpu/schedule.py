@@ -20,6 +20,7 @@ from armrt.cpu.views import is_end_to_end, view_offset
 from armrt.graph import Graph, Node, Value
 from armrt.memory import ALIGNMENT
 from armrt.passes import order
+from armrt.tensor import UINT8, TensorType
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Schedule:
         ends = [Place.of(Block(x.type.nbytes, home=i)) for i, x in enumerate([*graph.inputs, *graph.outputs])]
         self._add_graph(graph, ends[: len(graph.inputs)], ends[len(graph.inputs) :])
         places = (place for entry in self.entries for place in (*entry.inputs, *entry.outputs, entry.scratch))
-        self.arena_bytes, self.lower_bound_bytes = storage.pack(places)
+        self.blocks, self.arena_bytes, self.lower_bound_bytes = storage.pack(places)
 
     def _add_graph(self, graph: Graph, arguments: Sequence[Place], targets: Sequence[Place]) -> None:
         """Adds steps that fill `targets`, which must be apart from `arguments`."""
@@ -136,7 +137,8 @@ class Schedule:
     def _add_copy(self, source: Place, target: Place, layers: tuple[str, ...], in_place: bool = True) -> None:
         if source.size:
             launch = Launch(control.copy(source.size), "memmove", (), in_place=[0] if in_place else [])
-            self._add(launch, Step(layers, "copy", launch.description, (), (), 0), [source], [target])
+            copied = (TensorType((source.size,), UINT8),)
+            self._add(launch, Step(layers, "copy", launch.description, copied, copied, 0), [source], [target])
 
     def _add_jump(self, node: Node, unless: Place | None = None) -> Entry:
         launch = Launch(control.jump(unless is not None), "jump", ())

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from armrt import memory
+from armrt.backend import PlannedBlock
 
 
 @dataclass(eq=False)
@@ -70,11 +71,11 @@ def move(place: Place, target: Place) -> None:
         target.block.touch(block.last)
 
 
-def pack(places: Iterable[Place]) -> tuple[int, int]:
-    """Gives each arena block behind `places` its offset. Returns the arena's bytes and their lower bound."""
+def pack(places: Iterable[Place]) -> tuple[list[PlannedBlock], int, int]:
+    """Gives each arena block behind `places` its offset. Returns them, the arena's bytes and their lower bound."""
     roots = dict.fromkeys(place.resolved().block for place in places)
     blocks = [block for block in roots if block.home is None and block.size]
     offsets, arena_bytes, lower_bound = memory.pack([(b.first or 0, b.last + 1, b.size) for b in blocks])
     for block, offset in zip(blocks, offsets, strict=True):
         block.offset = offset
-    return arena_bytes, lower_bound
+    return [PlannedBlock(b.first or 0, b.last, b.offset, b.size) for b in blocks], arena_bytes, lower_bound

@@ -1,0 +1,27 @@
+"""What armrt tells the `armrt` logger, and the timing of a load's phases."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+
+def debug(message: str, *arguments: object) -> None:
+    """A program that has not imported `logging` has no handler, and is spared the import."""
+    if "logging" in sys.modules:
+        import logging  # noqa: PLC0415
+
+        logging.getLogger("armrt").debug(message, *arguments, stacklevel=2)
+
+
+class Stopwatch:
+    """Times phases that follow one another."""
+
+    def __init__(self) -> None:
+        self.phases: dict[str, float] = {}
+        self._start = time.perf_counter()
+
+    def lap(self, phase: str) -> None:
+        now = time.perf_counter()
+        self.phases[phase], self._start = now - self._start, now
+        debug("%s took %.1f ms", phase, self.phases[phase] * 1e3)

@@ -1,0 +1,7 @@
+"""Finds out why a model is slow or wrong. docs/debugging.md shows how."""
+
+from armrt.profiling.comparison import Difference, compare, first_divergence
+from armrt.profiling.dot import to_dot
+from armrt.profiling.profile import Profile, Timing
+
+__all__ = ["Difference", "Profile", "Timing", "compare", "first_divergence", "to_dot"]

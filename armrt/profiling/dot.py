@@ -1,0 +1,63 @@
+"""A model's graph in Graphviz's DOT language."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from armrt.arguments import checked_inputs
+from armrt.core import Map, expression
+from armrt.graph import Graph, Node
+from armrt.profiling.text import printable, shortened
+
+if TYPE_CHECKING:
+    from armrt.model import Model
+
+_WIDEST_LINE = 48
+
+
+def to_dot(model: Model, *arrays: Any, optimized: bool = True) -> str:
+    """The core operators, after the passes or before them, for these inputs or else for the shapes last run."""
+    compiler = model._compiler
+    compiled = compiler.for_inputs(checked_inputs(model.inputs, arrays)) if arrays else model._last_compiled()
+    build = compiler.settle if optimized else compiler.build
+    graph = build([tensor.shape for tensor in compiled.inputs], compiled.contents())
+    states = [f"state {index}" for index in range(len(compiler.graph.states))]
+    graph.input_names = [*compiler.graph.input_names, *states]
+    graph.output_names = [*compiler.graph.output_names, *(f"next {name}" for name in states)]
+    return "\n".join(["digraph model {", "node [shape=box, fontname=sans];", *_statements(graph, "n"), "}", ""])
+
+
+def _label(*lines: str) -> str:
+    """Graphviz reads backslashes and HTML entities even in a quoted string."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return 'label="' + "\\n".join(shortened(printable(x), _WIDEST_LINE).translate(escapes) for x in lines) + '"'
+
+
+def _lines(node: Node) -> Sequence[str]:
+    title = node.op.name
+    if isinstance(node.op, Map):
+        title = ", ".join(dict.fromkeys(x.name for x in expression.walk(node.op.expr) if x.operands)) or "convert"
+    return [title, *node.layers[:1], *(f"constant {x.type}" for x in node.inputs if x.constant)]
+
+
+def _statements(graph: Graph, prefix: str) -> Iterator[str]:
+    """The names of this graph's vertices start with `prefix`. The graphs of a branch or loop become clusters."""
+    sources = {value: f"{prefix}_in{index}" for index, value in enumerate(graph.inputs)}
+    for value, name in zip(graph.inputs, graph.input_names, strict=True):
+        yield f"{sources[value]} [shape=oval, {_label(name)}];"
+    edges = []
+    for index, node in enumerate(graph.nodes()):
+        vertex = f"{prefix}_{index}"
+        sources.update(dict.fromkeys(node.outputs, vertex))
+        edges += [(value, vertex) for value in node.inputs]
+        yield f"{vertex} [{_label(*_lines(node))}];"
+        for role, inner in vars(node.op).items():
+            if isinstance(inner, Graph):
+                yield f"subgraph cluster_{vertex}_{role} {{ {_label(f'{role} of', *node.layers[:1])};"
+                yield from _statements(inner, f"{vertex}_{role}")
+                yield "}"
+    for index, (value, name) in enumerate(zip(graph.outputs, graph.output_names, strict=True)):
+        edges.append((value, f"{prefix}_out{index}"))
+        yield f"{prefix}_out{index} [shape=oval, {_label(name)}];"
+    yield from (f"{sources[x]} -> {target} [{_label(str(x.type))}];" for x, target in edges if not x.constant)

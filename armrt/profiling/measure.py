@@ -1,0 +1,59 @@
+"""Times a compiled network, step by step."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+
+import numpy as np
+
+from armrt.backend import planned_blocks
+from armrt.compiler import Compiled
+from armrt.errors import require
+from armrt.profiling.profile import Profile, Timing
+from armrt.tensor import Array
+
+_SECONDS = 1.0
+_FEWEST_RUNS, _MOST_RUNS = 3, 200
+
+
+def measure(
+    compiled: Compiled, inputs: Sequence[Array], state: Sequence[Array], runs: int | None, phases: Mapping[str, float]
+) -> Profile:
+    """Every run starts from `state`, in an arena of its own. Plain and timed runs alternate, to share any noise."""
+    counted = runs is None or (isinstance(runs, Integral) and runs > 0)
+    require(counted, f"runs must be None or a positive whole number, not {runs!r}")
+    executable = compiled.executable.clone()
+    sources = [*inputs, *state]
+    targets = [*(np.empty(tensor.shape, tensor.dtype) for tensor in compiled.outputs), *map(np.empty_like, state)]
+    executable.run(sources, targets)  # the first takes memory and warms the caches
+    samples: list[Sequence[float]] = []
+    latencies: list[float] = []
+    deadline = time.perf_counter() + _SECONDS
+    while len(samples) < (runs or (_MOST_RUNS if time.perf_counter() < deadline else _FEWEST_RUNS)):
+        samples.append(executable.time_steps(sources, targets))
+        start = time.perf_counter()
+        executable.run(sources, targets)
+        latencies.append(time.perf_counter() - start)
+
+    medians = np.median(samples, axis=0).tolist()
+    total = sum(medians) or 1.0
+    steps = tuple(
+        Timing(
+            layers=step.layers,
+            op=step.op,
+            backend=place.backend,
+            kernel=step.kernel,
+            reason=place.reason,
+            input_shapes=tuple(tensor.shape for tensor in step.inputs),
+            output_shapes=tuple(tensor.shape for tensor in step.outputs),
+            seconds=seconds,
+            share=seconds / total,
+            multiply_adds=step.multiply_adds,
+            bytes_moved=sum(tensor.nbytes for tensor in (*step.inputs, *step.outputs)),
+        )
+        for step, place, seconds in zip(executable.steps, compiled.placement, medians, strict=True)
+    )
+    latency = float(np.median(latencies))
+    return Profile(steps, latency, len(samples), phases, executable.memory, planned_blocks(executable))

@@ -1,0 +1,122 @@
+"""A profile as one HTML page."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from armrt.profiling.text import byte_count, milliseconds, printable
+
+if TYPE_CHECKING:
+    from armrt.profiling.profile import Profile, Timing
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>
+:root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif }
+body { max-width: 1240px; margin: 2em auto; padding: 0 1em }
+h2 { margin-top: 1.6em }
+dl { display: grid; grid-template-columns: max-content auto; gap: .2em 1.5em }
+dt, th { font-weight: 600 } dd { margin: 0 }
+section { overflow-x: auto }
+table { border-collapse: collapse; width: 100%; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { padding: .15em .5em; text-align: left; border-bottom: 1px solid #8883 }
+#layers :is(th, td) { white-space: nowrap } .figure { text-align: right }
+.bar { width: 14%; min-width: 80px } .bar div { height: .9em; min-width: 1px }
+svg { width: 100%; min-width: 700px } svg text { fill: currentColor; font-size: 12px }
+svg line { stroke: #8885 }
+svg rect { stroke: Canvas; stroke-width: .4 } svg rect:hover { stroke: currentColor; stroke-width: 1.5 }
+.key { display: inline-block; width: .8em; height: .8em; margin: 0 .35em 0 1em }
+</style>"""
+_COLOURS = ("#4477aa", "#ee7733", "#228833", "#aa3377", "#66ccee", "#ccbb44", "#ee6677")
+_OTHER_COLOUR = "#999999"
+_LEFT, _TOP, _WIDTH, _HEIGHT, _TICKS = 75, 12, 1110, 300, 4
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text)).encode("ascii", "xmlcharrefreplace").decode()
+
+
+class _Palette:
+    """A colour for each of the operators that take the most time."""
+
+    def __init__(self, steps: Sequence[Timing]) -> None:
+        self._shares: dict[str, float] = {}
+        for step in steps:
+            self._shares[step.op] = self._shares.get(step.op, 0) + step.share
+        self._colours = dict(zip(sorted(self._shares, key=lambda op: -self._shares[op]), _COLOURS, strict=False))
+
+    def of(self, step: Timing) -> str:
+        return self._colours.get(step.op, _OTHER_COLOUR)
+
+    def legend(self) -> str:
+        keys = (
+            f'<span class="key" style="background: {colour}"></span>{_text(op)} {self._shares[op]:.1%}'
+            for op, colour in self._colours.items()
+        )
+        return f"<p>Time by operator:{''.join(keys)}</p>"
+
+
+def _layers(layers: Sequence[Timing], titles: Sequence[str], texts: int, palette: _Palette) -> str:
+    def cells(tag: str, row: Sequence[str]) -> str:
+        kinds = ("text" if index < texts else "figure" for index in range(len(row)))
+        return "".join(f'<{tag} class="{kind}">{_text(cell)}</{tag}>' for kind, cell in zip(kinds, row, strict=True))
+
+    longest = max((layer.seconds for layer in layers), default=0) or 1
+    rows = (
+        f'<tr title="{_text(", ".join(layer.layers))}">{cells("td", layer._cells())}<td class="bar">'
+        f'<div style="width: {layer.seconds / longest:.1%}; background: {palette.of(layer)}"></div></td></tr>'
+        for layer in layers
+    )
+    return "\n".join([f'<table id="layers"><tr>{cells("th", titles)}<th></th></tr>', *rows, "</table>"])
+
+
+def _fallbacks(layers: Sequence[Timing]) -> str:
+    rows = [(x.name, x.op, x.backend, milliseconds(x.seconds), x.reason) for x in layers if x.reason]
+    if not rows:
+        return "<p>None: every layer runs on the first back end.</p>"
+    lines = ("<tr>" + "".join(f"<td>{_text(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+    head = "".join(f"<th>{title}</th>" for title in ("layer", "op", "runs on", "time", "why"))
+    return "\n".join([f'<table id="fallbacks"><tr>{head}</tr>', *lines, "</table>"])
+
+
+def _memory_plan(profile: Profile, palette: _Palette) -> str:
+    if not profile._blocks:
+        return "<p>No tensor lies in a CPU arena.</p>"
+    times = [0.0, *accumulate(step.seconds for step in profile.steps)]
+    arena = max(block.offset + block.size for block in profile._blocks)
+    across, up, bottom = _WIDTH / (times[-1] or 1), _HEIGHT / arena, _TOP + _HEIGHT
+    parts = [f'<svg id="plan" role="img" viewBox="0 0 {_LEFT + _WIDTH + 40} {bottom + 25}">']
+    for tick in range(_TICKS + 1):
+        part = tick / _TICKS
+        x, y = _LEFT + part * _WIDTH, bottom - part * _HEIGHT
+        parts += [
+            f'<line x1="{_LEFT}" x2="{_LEFT + _WIDTH}" y1="{y}" y2="{y}"/>',
+            f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{byte_count(part * arena)}</text>',
+            f'<text x="{x}" y="{bottom + 18}" text-anchor="middle">{milliseconds(part * times[-1])}</text>',
+        ]
+    for first, last, offset, size in profile._blocks:
+        step = profile.steps[first]
+        parts.append(
+            f'<rect x="{_LEFT + times[first] * across:.2f}" y="{bottom - (offset + size) * up:.2f}" '
+            f'width="{(times[last + 1] - times[first]) * across:.2f}" height="{size * up:.2f}" '
+            f'fill="{palette.of(step)}"><title>{_text(step.name)}: {byte_count(size)} at {offset}</title></rect>'
+        )
+    caption = "<p>Offset in the CPU's arena, against time. A block has the colour of the step that first writes it.</p>"
+    return "\n".join([caption, *parts, "</svg>"])
+
+
+def render(profile: Profile, title: str, titles: Sequence[str], texts: int) -> str:
+    """`titles` head the table of layers, whose first `texts` columns are not figures."""
+    layers, palette = profile.layers, _Palette(profile.steps)
+    summary = "".join(f"<dt>{name}</dt><dd>{_text(text)}</dd>" for name, text in profile._summary().items())
+    sections = {
+        "Fallbacks": _fallbacks(layers),
+        "Memory plan": _memory_plan(profile, palette),
+        "Time by layer": _layers(layers, titles, texts, palette),
+    }
+    top = [_HEAD, f"<title>{_text(title)}</title><h1>{_text(title)}</h1><dl>{summary}</dl>", palette.legend()]
+    return "\n".join([*top, *(f"<h2>{name}</h2><section>{body}</section>" for name, body in sections.items())]) + "\n"
