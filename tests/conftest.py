@@ -4,7 +4,8 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.engines import CPU_ENGINES, ENGINES
+from support.engines import CPU_ENGINES, ENGINES, GPU_ENGINE
+from support.opencl import on_a_device  # noqa: F401 - a fixture
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -23,7 +24,8 @@ def pytest_generate_tests(metafunc):
     """A test that takes `engine` runs on every back end and kernel target; `cpu_engine`, on the CPU's."""
     for name, engines in (("engine", ENGINES), ("cpu_engine", CPU_ENGINES)):
         if name in metafunc.fixturenames:
-            metafunc.parametrize(name, engines, ids=str)
+            cases = [pytest.param(x, marks=[pytest.mark.gpu] * (x is GPU_ENGINE)) for x in engines]
+            metafunc.parametrize(name, cases, ids=str)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -68,25 +68,31 @@ class Device:
         return verdict == b"yes"
 
     def prepare(self, kernels: Sequence[Kernel], cache: Cache | None) -> None:
-        """Builds the kernels as one program, unless they are all in memory or that program is in `cache`."""
+        """Finds a program that holds all the kernels, in memory or in `cache`, or builds one. It is then in both."""
+        if not kernels:
+            return
+        source = program_source(kernels)
+        key = f"binary {self._options} {source}"
         with self._lock:
-            if any(kernel.name not in self._programs for kernel in kernels):
-                program = self._program(program_source(kernels), cache)
-                self._programs.update({kernel.name: program for kernel in kernels})
+            binary = cache and cache.read(key)
+            program, *others = {self._programs.get(kernel.name) for kernel in kernels}
+            if program is None or others:
+                program = self._from_binary(binary) if binary else None
+            if program is None:
+                program, binary = self._build(cl.Program(self.context, source)), None
+            if cache and not binary:
+                cache.write(key, program.get_info(cl.program_info.BINARIES)[0])  # type: ignore[index]
+            self._programs.update({kernel.name: program for kernel in kernels})
 
     def instance(self, kernel: Kernel) -> cl.Kernel:
         """A prepared kernel, with arguments of its own to set."""
         return cl.Kernel(self._programs[kernel.name], kernel.name)
 
-    def _program(self, source: str, cache: Cache | None) -> cl.Program:
-        key = f"binary {self._options} {source}"
-        if cache and (binary := cache.read(key)):
-            with suppress(cl.Error):  # a driver may change and keep its version
-                return self._build(cl.Program(self.context, [self.handle], [binary]))
-        program = self._build(cl.Program(self.context, source))
-        if cache:
-            cache.write(key, program.get_info(cl.program_info.BINARIES)[0])  # type: ignore[index]
-        return program
+    def _from_binary(self, binary: bytes) -> cl.Program | None:
+        try:
+            return self._build(cl.Program(self.context, [self.handle], [binary]))
+        except cl.Error:  # a driver may change and keep its version
+            return None
 
     def _build(self, program: cl.Program) -> cl.Program:
         with warnings.catch_warnings():

@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from armrt.core import Concat, Conv, ConvTranspose, Fused, Map, MatMul, Pool, Reinterpret, Resize, elementwise
+from armrt.core import (
+    Concat,
+    Conv,
+    ConvTranspose,
+    Fused,
+    Map,
+    MatMul,
+    Pool,
+    Reinterpret,
+    Resize,
+    Scatter,
+    While,
+    elementwise,
+)
 from armrt.core.elementwise import reads_as_real
 from armrt.core.expression import Expr, call, operand
-from armrt.gpu import kernels, movement
+from armrt.gpu import kernels, loops, movement
 from armrt.gpu.builder import Builder, Task, along
 from armrt.gpu.results import Result, Stage
 from armrt.gpu.traits import Traits
@@ -30,8 +45,17 @@ class Lowered(NamedTuple):
 
 
 def refusal(node: Node, traits: Traits) -> str | None:
-    """Why there is no kernel for `node`, if there is none."""
+    """Why `node` cannot be lowered, if it cannot."""
+    nodes = list(islice(loops.expanded(node), loops.MOST_NODES + 1))
+    if len(nodes) > loops.MOST_NODES:
+        return f"the loop would unroll to more than {loops.MOST_NODES} steps"
+    return next(filter(None, (_kernel_refusal(inner, traits) for inner in nodes)), None)
+
+
+def _kernel_refusal(node: Node, traits: Traits) -> str | None:
     op, tensors = node.op, [value.type for value in (*node.inputs, *node.outputs)]
+    if isinstance(op, While):
+        return "the loop is long, or its length depends on data"
     if not isinstance(op, (*movement.OPS, *kernels.ANCHORS, *kernels.PLAIN)):
         return f"there is no OpenCL kernel for {op.name}"
     largest = max(max(tensor.nbytes, FLOAT32.itemsize * tensor.size * tensor.is_real) for tensor in tensors)
@@ -46,13 +70,15 @@ def refusal(node: Node, traits: Traits) -> str | None:
 
 def lower(graph: Graph, traits: Traits, half_storage: bool) -> Lowered:
     """Changes `graph` on the way."""
+    graph = loops.without_loops(graph)
     rewrite(graph, [_spell_out_scales])
     fuse_epilogues(graph, _can_fuse)
     builder, nodes = Builder(traits, half_storage, _lower_node), graph.nodes()
     builder.homes.update({value: View.dense(value.type) for value in graph.outputs})
     inputs = [builder.view(value) for value in graph.inputs]
+    uses = Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])
     for node in reversed(nodes):
-        _find_homes(builder, node)
+        _find_homes(builder, node, uses)
     for node in nodes:
         builder.view(node.outputs[0])
     ports = [*inputs, *(builder.homes[value] for value in graph.outputs), builder.fault]
@@ -100,10 +126,12 @@ def _target(builder: Builder, value: Value) -> View:
     return builder.homes[value]
 
 
-def _find_homes(builder: Builder, node: Node) -> None:
+def _find_homes(builder: Builder, node: Node, uses: Uses) -> None:
     """Passes the home of a result back through data movement, so that the kernel before writes it there."""
     output = node.outputs[0]
-    if isinstance(node.op, Concat) or (isinstance(node.op, movement.OPS) and output in builder.homes):
+    if isinstance(node.op, Scatter) and isinstance(node.inputs[0].op, Scatter) and uses[node.inputs[0]] == 1:
+        builder.homes[node.inputs[0]] = _target(builder, output)  # a scan's outputs, updated in place
+    elif isinstance(node.op, Concat) or (isinstance(node.op, movement.OPS) and output in builder.homes):
         for value, home in zip(node.inputs, movement.input_homes(node, _target(builder, output)), strict=False):
             if home and value.node:
                 builder.homes.setdefault(value, home)

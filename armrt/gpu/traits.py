@@ -50,10 +50,10 @@ class Traits:
     dot_product: str | None = None
     half_arithmetic: bool = False
 
-    def team(self, sums: int, terms: int, most: int) -> Team:
-        """Shares out `sums` of `terms` each, if there are too few of them to occupy the device."""
+    def team(self, sums: int, terms: int, most: int, is_needed: bool = False) -> Team:
+        """Shares out `sums` of `terms` each, if that `is_needed` or they are too few to occupy the device."""
         group = min(USUAL_GROUP, self.largest_group, *self.largest_extents[:2])
         size = 1
-        while sums * size < self.busy_threads and 2 * size <= min(most, group, terms // 2):
+        while (is_needed or sums * size < self.busy_threads) and 2 * size <= min(most, group, terms // 2):
             size *= 2
         return ALONE if size == 1 else Team(size, min(group // size, sums))

@@ -44,6 +44,7 @@ def tuned(
         if _LEVELS.index(choices[key].level) < _LEVELS.index(level)
     }
     if wanting:
+        device.prepare(likely, cache)
         for key, choice in zip(wanting, _race(device, list(wanting.values()), layout, level), strict=True):
             choices[key] = choice
             cache.write(key, json.dumps(choice).encode())
@@ -61,7 +62,7 @@ def _key(task: Task, kernel: Kernel) -> str:
 
 
 def _race(device: Device, tasks: Sequence[Task], layout: Layout, level: str) -> Iterator[_Choice]:
-    from tqdm import tqdm  # noqa: PLC0415 - only tuning pays for the import
+    from tqdm import tqdm  # type: ignore[import-untyped]  # noqa: PLC0415 - only tuning pays for the import
 
     workspace = Workspace(device, layout, profiles=True)
     for task in tqdm(tasks, f"Tuning for {device.handle.name}", unit="layer", leave=False, disable=None):

@@ -15,7 +15,7 @@ from armrt.gpu.code import Kernel, Offset
 from armrt.gpu.device import Device
 from armrt.gpu.launch import Launch, Piece, pieces, work_group
 from armrt.gpu.views import Storage
-from armrt.tensor import Array
+from armrt.tensor import UINT8, Array
 
 Flags = cl.mem_flags
 
@@ -62,7 +62,7 @@ def plan(
 
 
 def upload(device: Device, array: Array) -> cl.Buffer:
-    data = _bytes(np.ascontiguousarray(array)) if array.size else np.zeros(1, np.uint8)
+    data = _bytes(np.ascontiguousarray(array)) if array.size else np.zeros(1, UINT8)
     return cl.Buffer(device.context, Flags.READ_ONLY | Flags.COPY_HOST_PTR, hostbuf=data)
 
 
@@ -91,7 +91,7 @@ class Workspace:
     def __init__(self, device: Device, layout: Layout, profiles: bool) -> None:
         self._device = device
         properties = cl.command_queue_properties.PROFILING_ENABLE if profiles else 0
-        self.queue = cl.CommandQueue(device.context, properties=properties)
+        self.queue = cl.CommandQueue(device.context, properties=properties)  # type: ignore[arg-type]
         self._places = {storage: (buffer, 0) for storage, buffer in layout.weights.items()}
         for arena in layout.arenas:
             buffer = self._allocate(arena.nbytes, 0)
@@ -120,7 +120,7 @@ class Workspace:
         """Drivers put off allocating until a buffer is used, so it is filled now, where a failure is plain."""
         try:
             buffer = cl.Buffer(self._device.context, Flags.READ_WRITE | flags, max(nbytes, 1))
-            cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), 0, buffer.size).wait()
+            cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, UINT8), 0, buffer.size).wait()
         except cl.Error as error:
             raise DeviceError(f"{self._device.handle.name} has no room for {nbytes} more bytes ({error})") from None
         return buffer
@@ -171,4 +171,5 @@ class MappedPort(Port):
     def _map(self) -> Array:
         flags = cl.map_flags.WRITE_INVALIDATE_REGION if self._is_input else cl.map_flags.READ
         shape = (self._buffer.size,)
-        return cl.enqueue_map_buffer(self._queue, self._buffer, flags, 0, shape, np.uint8, is_blocking=False)[0]
+        mapped: Array = cl.enqueue_map_buffer(self._queue, self._buffer, flags, 0, shape, UINT8, is_blocking=False)[0]
+        return mapped

@@ -77,7 +77,8 @@ class Engine:
         return "-".join(filter(None, [self.backend, self.target, f"{self.threads}threads" * (self.threads > 1)]))
 
     def _options(self, options):
-        return {"backends": self.backend, "threads": self.threads, "strict": True} | options
+        backends = ("gpu", "cpu") if self.backend == "gpu" else self.backend  # tests/gpu pins what it may refuse
+        return {"backends": backends, "threads": self.threads, "strict": True} | options
 
     def compile(self, graph, **options):
         with mock.patch.dict(os.environ, {TARGET_VARIABLE: self.target}):
@@ -115,4 +116,5 @@ class Engine:
 
 
 CPU_ENGINES = [*(Engine("cpu", target) for target in runnable_targets()), Engine("cpu", runnable_targets()[-1], 3)]
-ENGINES = CPU_ENGINES
+GPU_ENGINE = Engine("gpu")
+ENGINES = [*CPU_ENGINES, GPU_ENGINE]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from armrt.core import ArgReduce, CumSum, Normalize, Reduce, Softmax
 from armrt.gpu import expressions
@@ -15,7 +16,7 @@ from armrt.gpu.results import Result
 from armrt.gpu.traits import USUAL_GROUP
 from armrt.gpu.views import View, coalesce
 from armrt.graph import Value
-from armrt.tensor import BOOL, FLOAT32, Shape
+from armrt.tensor import FLOAT32, Shape
 
 _LONGEST_LONE_SUM = 4096  # a team also rounds less than one thread does, so long sums always get one
 
@@ -78,8 +79,7 @@ def _launch(
     x, *views = coalesce(views, 0, kept)
     kept = len(x.axes) - reduced
     rows, length = math.prod(x.shape[:kept]), math.prod(x.shape[kept:])
-    team = builder.traits.team(rows if length <= _LONGEST_LONE_SUM else 0, length // 2, USUAL_GROUP)
-    team = team._replace(abreast=min(max(team.abreast, 1), x.shape[kept - 1]))
+    team = builder.traits.team(rows, length // 2, USUAL_GROUP, is_needed=length > _LONGEST_LONE_SUM)
 
     def kernel(team: Team) -> Kernel:
         code = Code(kind, team)
@@ -87,11 +87,11 @@ def _launch(
         return code.finish()
 
     teams = [ALONE] if in_order or team.size == 1 else [team, ALONE]
-    builder.launch([lambda team=team: kernel(team) for team in teams], value.type.size)  # type: ignore[misc]
+    builder.launch([partial(kernel, team) for team in teams], value.type.size)
 
 
 def _identity(row: _Row, op: Reduce, value: Value) -> str:
-    dtype = FLOAT32 if value.type.is_real else BOOL if value.dtype == BOOL else value.dtype
+    dtype = FLOAT32 if value.type.is_real else value.dtype
     return row.code.scalar("identity", op.identity(dtype), row.scalar)
 
 

@@ -1,0 +1,128 @@
+"""Caching, tuning, and failures."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import armrt
+from armrt.core import Conv, Gather
+from armrt.gpu import tuner
+from armrt.gpu.device import open_device
+from support.gpu_cases import SAME, Case, launches
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def case():
+    return Case(lambda case: [Conv(*SAME)(case.input(1, 2, 2, 16), case.weights(4, 3, 3, 16))])
+
+
+@pytest.fixture
+def sources(monkeypatch):
+    """The sources that reach the driver. Each load meets the device as a new process would."""
+    seen, real = [], cl.Program
+
+    def program(context, *arguments):
+        seen.extend(argument for argument in arguments if isinstance(argument, str))
+        return real(context, *arguments)
+
+    monkeypatch.setattr(cl, "Program", program)
+    monkeypatch.setattr("armrt.gpu.device.open_device", open_device.__wrapped__)
+    return seen
+
+
+def files(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def test_a_second_load_compiles_nothing(case, sources, tmp_path):
+    case.check(5e-3, precision="fp16", cache_dir=tmp_path)
+    assert sources
+    sources.clear()
+    case.check(5e-3, precision="fp16", cache_dir=tmp_path)
+    assert not sources
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[::-1]])
+def test_a_damaged_cache_is_rebuilt(case, sources, tmp_path, damage):
+    case.check(tune="quick", cache_dir=tmp_path)
+    for path in files(tmp_path):
+        path.write_bytes(damage(path.read_bytes()))
+    case.check(cache_dir=tmp_path)
+    sources.clear()
+    case.check(cache_dir=tmp_path)
+    assert not sources
+
+
+def test_a_cache_that_cannot_be_written_warns_once(case, sources, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.warns(UserWarning, match="cannot be cached") as caught:
+        case.check(tune="quick", cache_dir=tmp_path / "file")
+    assert len(caught) == 1
+
+
+def test_tuning_picks_the_fastest_and_later_loads_keep_it(case, sources, monkeypatch, tmp_path):
+    real, timed = tuner._time, []
+
+    def favouring_single_rows(workspace, launch):
+        timed.append(launch)
+        return real(workspace, launch) * (1e-6 if "1x4" in launch.kernel.label else 1)
+
+    monkeypatch.setattr(tuner, "_time", favouring_single_rows)
+    assert "1x4" not in case.check(tune="quick", cache_dir=tmp_path).placement[0].kernel
+    tuned = case.check(tune="full", cache_dir=tmp_path)
+    assert "1x4" in tuned.placement[0].kernel
+    timed.clear()
+    sources.clear()
+    for level in ("off", "quick", "full"):
+        assert launches(case.check(tune=level, cache_dir=tmp_path))[0].shape == launches(tuned)[0].shape
+    assert timed == sources == []
+
+
+def test_a_failed_build_leaves_the_process_usable(case, sources, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr("armrt.gpu.device.program_source", lambda kernels: "#error out of order")
+        with pytest.raises(armrt.DeviceError, match=r"(?s)building the model failed.*out of order"):
+            case.check(cache_dir=tmp_path)
+    case.check(cache_dir=tmp_path)
+
+
+def test_a_failed_allocation_leaves_the_model_usable(case, monkeypatch):
+    model, real = armrt.compile(case.graph, backends="gpu"), cl.Buffer
+    with monkeypatch.context() as patch:
+        patch.setattr(cl, "Buffer", lambda context, flags, size: real(context, flags, 0))
+        with pytest.raises(armrt.DeviceError, match="no room"):
+            model(*case.arrays)
+    np.testing.assert_array_equal(model(*case.arrays), case.check()(*case.arrays))
+
+
+def test_a_bad_index_fails_only_its_own_run():
+    model = Case(lambda case: [Gather(0)(case.input(3), case.given(np.array([[1]])))]).check()
+    x = np.array([5, 6, 7], np.float32)
+    for bad in (3, -4, 2**40):
+        with pytest.raises(armrt.InputError, match="out of range"):
+            model(x, [[bad]])
+    assert model(x, [[-1]]) == 7
+
+
+def test_clones_run_at_the_same_time(case):
+    model = case.check()
+    once = model(*case.arrays)
+
+    def run(scale):
+        clone = model.clone()
+        return all(np.array_equal(clone(case.arrays[0] * scale), once * scale) for _ in range(20))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(run, [1, 2, 4]))
+
+
+def test_a_forked_process_is_told_rather_than_left_to_hang(case, monkeypatch):
+    model = case.check()
+    monkeypatch.setattr(os, "getpid", lambda: -1)
+    with pytest.raises(armrt.DeviceError, match="fork"):
+        model(*case.arrays)

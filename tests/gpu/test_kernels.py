@@ -1,0 +1,150 @@
+"""The templates on devices of other kinds than the one at hand. tests/operators covers the operators' forms."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import armrt
+from armrt.core import Conv, MatMul, Reduce, elementwise
+from armrt.gpu import lowering
+from armrt.gpu.code import program_source
+from armrt.gpu.traits import DOT_PRODUCTS, HALF_PROBE, Traits, dot_probe
+from armrt.partition import with_own_outputs
+from armrt.tensor import INT8, UINT8
+from support.engines import GPU_ENGINE, Tensor
+from support.gpu_cases import CASES, MALI, SAME, Case, fake_device, launches
+
+pytestmark = pytest.mark.gpu
+
+_SUM = "a.s0 * b.s0 + a.s1 * b.s1 + a.s2 * b.s2 + a.s3 * b.s3"
+EMULATED = f"""
+int emulated_dot(char4 a, char4 b) {{ return {_SUM}; }}
+#define arm_dot emulated_dot
+#define arm_dot_acc(a, b, sum) (emulated_dot(a, b) + (sum))
+#define dot_4x8packed_ss_int(a, b) emulated_dot(as_char4(a), as_char4(b))
+"""
+DOT_EXTENSIONS = list(filter(None, DOT_PRODUCTS))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_template_with_a_malis_limits(monkeypatch, name):
+    fake_device(monkeypatch, **MALI)
+    CASES[name]().check()
+
+
+@pytest.mark.parametrize("limit", [64, 256])
+def test_small_work_groups_and_copied_ends(monkeypatch, limit):
+    limits = {"largest_group": limit, "largest_extents": (limit,) * 3, "shares_memory": False}
+    fake_device(monkeypatch, **MALI | limits)
+    model = CASES["float_products"]().check()
+    assert all(np.prod(x.pieces[0].group) <= limit for x in model._executable._sessions[False]._launches)
+
+
+def test_long_launches_are_cut(monkeypatch):
+    fake_device(monkeypatch, **MALI)
+    monkeypatch.setattr("armrt.gpu.launch.LONGEST_PIECE", 500)
+    model = CASES["float_products"]().check()
+    assert max(len(x.pieces) for x in model._executable._sessions[False]._launches) > 10
+
+
+def test_an_arena_larger_than_a_buffer_is_split(monkeypatch):
+    def chain(case):
+        x = case.input(16, 16)
+        for _ in range(4):
+            x = MatMul()(x, case.weights(16, 16))
+        yield x
+
+    fake_device(monkeypatch, largest_buffer=1024)
+    arenas = Case(chain).check()._compiled.executable._program.layout.arenas
+    assert [arena.nbytes for arena in arenas] == [1024, 1024]
+
+
+@pytest.mark.parametrize("extension", DOT_EXTENSIONS)
+def test_each_dot_product_by_emulation(monkeypatch, extension):
+    device = fake_device(monkeypatch, **MALI)
+    monkeypatch.setattr(device, "extensions", [extension])
+    monkeypatch.setitem(DOT_PRODUCTS, extension, EMULATED + DOT_PRODUCTS[extension])
+    model = CASES["quantized_products"]().check()
+    assert any(DOT_PRODUCTS[extension] in launch.kernel.helpers for launch in launches(model))
+
+
+def test_a_listed_extension_that_does_not_compile_is_not_used(monkeypatch):
+    device = fake_device(monkeypatch, **MALI)
+    monkeypatch.setattr(device, "extensions", DOT_EXTENSIONS[:1])
+    monkeypatch.setitem(DOT_PRODUCTS, DOT_EXTENSIONS[0], "#error")
+    CASES["quantized_products"]().check()
+
+
+@pytest.mark.parametrize("name", ["float_products", "images"])
+def test_half_precision(name):
+    case = CASES[name]()
+    half, full = case.check(5e-3, precision="fp16").memory, case.check().memory
+    assert name == "images" or half.weight_bytes < 0.6 * full.weight_bytes
+
+
+def test_half_precision_keeps_sums_in_range():
+    def mean_of_squares(x):
+        return Reduce("mean", (0, 1))(elementwise(lambda a: a * a, x))
+
+    assert GPU_ENGINE.run(mean_of_squares, np.full((64, 64), 8, np.float32), precision="fp16")[0] == 64
+
+
+@pytest.mark.parametrize("channels", range(1, 10))
+def test_few_input_channels(channels):
+    weights = Tensor(np.ones((4, 3, 3, channels), np.float32), is_constant=True)
+    (y,) = GPU_ENGINE.run(Conv(*SAME), np.ones((1, 3, 3, channels), np.float32), weights)
+    assert (y[0, 1, 1] == 9 * channels).all()
+
+
+@pytest.mark.parametrize(("dtype", "code", "zero_point"), [(INT8, -128, 127), (UINT8, 255, 0)])
+def test_integer_sums_are_exact_at_the_extremes(dtype, code, zero_point):
+    a, b = (Tensor(np.full(shape, code, dtype), armrt.Quant(1, zero_point)) for shape in ((1, 32767), (32767, 1)))
+    assert GPU_ENGINE.run(MatMul(), a, replace(b, is_constant=True))[0] == np.float32(255 * 255 * 32767)
+
+
+def clang(source, *options):
+    program = shutil.which("clang") or shutil.which("clang-19") or pytest.skip("clang is not installed")
+    command = [program, "-x", "cl", "-cl-std=CL1.2", "-target", "spir", "-fsyntax-only", *options, "-"]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("extension", DOT_PRODUCTS)
+def test_clang_accepts_every_variant_with_halves_and_dot_products(extension):
+    traits = Traits(largest_buffer=2**30, has_long=True, dot_product=extension, half_arithmetic=True, **MALI)
+    kernels = []
+    for name in ("float_products", "quantized_products"):
+        tasks = lowering.lower(with_own_outputs(CASES[name]().graph), traits, half_storage=True).tasks
+        kernels += [variant() for task in tasks for variant in task.variants]
+    assert {"half", "int"} <= {word for kernel in kernels for word in kernel.label.split()}
+    features = [f"-D{extension}", "-D__opencl_c_integer_dot_product_input_4x8bit_packed"] if extension else []
+    for source in (program_source(kernels), HALF_PROBE, dot_probe(extension)):
+        clang(source, "-include", "opencl-c.h", *features)
+
+
+UNDER_OCLGRIND = """
+import sys, pytest
+from support.gpu_cases import CASES, MALI, fake_device
+assert "Oclgrind" in fake_device(pytest.MonkeyPatch(), **MALI).handle.name
+for case in CASES.values():
+    case().check(cache_dir=sys.argv[1])
+CASES["float_products"]().check(5e-3, precision="fp16", cache_dir=sys.argv[1])
+"""
+
+
+def test_oclgrind_reports_nothing(tmp_path):
+    program, log = shutil.which("oclgrind") or pytest.skip("Oclgrind is not installed"), tmp_path / "log"
+    driver = Path(program).parents[1] / "lib/oclgrind/liboclgrind-rt-icd.so"
+    (tmp_path / "oclgrind.icd").write_text(str(driver))
+    checks = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1", "OCLGRIND_LOG": str(log)}
+    places = {"OCL_ICD_VENDORS": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])}
+    command = [sys.executable, "-c", UNDER_OCLGRIND, tmp_path]
+    done = subprocess.run(command, env=os.environ | checks | places, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert not done.stderr + log.read_text(), done.stderr + log.read_text()

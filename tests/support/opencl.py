@@ -1,0 +1,28 @@
+"""What every test marked `gpu` needs. PoCL stands in for a GPU, and takes about 0.3 s to build a kernel."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+import armrt
+from armrt.gpu.discovery import devices
+
+EXAMPLES = int(os.environ.get("ARMRT_TEST_GPU_EXAMPLES", "3"))
+
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles again for each work-group size
+
+
+@pytest.fixture(autouse=True)
+def on_a_device(request, monkeypatch, tmp_path_factory):
+    """Skips where there is no device, keeps binaries out of the user's cache, and draws fewer examples."""
+    if not request.node.get_closest_marker("gpu"):
+        return
+    try:
+        devices()
+    except armrt.DeviceError as error:
+        pytest.skip(str(error))
+    monkeypatch.setattr("armrt.gpu.backend.default_directory", tmp_path_factory.getbasetemp)
+    if usual := getattr(request.function, "_hypothesis_internal_use_settings", None):
+        fewer = settings(usual, max_examples=min(usual.max_examples, EXAMPLES))
+        monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
