@@ -35,13 +35,13 @@ class Gpu:
 
     @cached_property
     def _traits(self) -> Traits:
-        """The device's traits, with those that only a trial compilation shows."""
+        """The device's traits, with those that only a trial shows."""
         device, cache = self._device, self._cache
         listed = (name for name in DOT_PRODUCTS if name in device.extensions)
         return replace(
             device.traits,
-            dot_product=next((name for name in listed if device.compiles(dot_probe(name), cache)), None),
-            half_arithmetic=self._options.precision == "fp16" and device.compiles(HALF_PROBE, cache),
+            dot_product=next((name for name in listed if device.passes(dot_probe(name), cache)), None),
+            half_arithmetic=self._options.precision == "fp16" and device.passes(HALF_PROBE, cache),
         )
 
     def refuses(self, node: Node) -> str | None:

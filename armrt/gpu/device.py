@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache as memoized
 
+import numpy as np
 import pyopencl as cl
 
 from armrt.errors import DeviceError
@@ -55,15 +56,22 @@ class Device:
         except cl.Error as error:
             raise DeviceError(f"{doing} failed on {self.handle.name}: {error}") from None
 
-    def compiles(self, source: str, cache: Cache) -> bool:
-        """Whether the driver accepts `source`. What it lists among its extensions is not always so."""
-        key = f"compiles {source}"
+    def passes(self, probe: str, cache: Cache) -> bool:
+        """Whether a kernel `probe` builds, and turns an int 0 into 1. A driver's list of extensions can mislead."""
+        key = f"probe {probe}"
         verdict = cache.read(key)
         if verdict is None:
-            verdict = b"no"
+            answer = np.zeros(1, np.int32)
             with suppress(cl.Error):
-                self._build(cl.Program(self.context, source))
-                verdict = b"yes"
+                kernel, queue = (
+                    cl.Kernel(self._build(cl.Program(self.context, probe)), "probe"),
+                    cl.CommandQueue(self.context),
+                )
+                buffer = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=answer)
+                kernel.set_arg(0, buffer)
+                cl.enqueue_nd_range_kernel(queue, kernel, (1,), None)
+                cl.enqueue_copy(queue, answer, buffer)
+            verdict = b"yes" if answer[0] == 1 else b"no"
             cache.write(key, verdict)
         return verdict == b"yes"
 

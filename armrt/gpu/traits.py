@@ -24,15 +24,20 @@ DOT_PRODUCTS = {
 
 HALF_ARITHMETIC = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable"
 HALF_PROBE = f"""{HALF_ARITHMETIC}
-kernel void probe(global const half8 *x, global float *y) {{
-    half4 sum = (half4)((half)y[0]);
-    sum += x[0].s7 * x[1].lo;
-    y[0] = (float)sum.s3;
+kernel void probe(global int *answer) {{
+    half8 x = (half8)((half)(*answer + 3));
+    half4 sum = (half4)((half)0.5f);
+    sum += x.s7 * x.lo;
+    *answer = (float)sum.s3 == 9.5f;
 }}"""
 
 
 def dot_probe(extension: str | None) -> str:
-    return DOT_PRODUCTS[extension] + "\nkernel void probe(global char4 *x, global int *y) { *y = DOT(x[0], x[1], *y); }"
+    return f"""{DOT_PRODUCTS[extension]}
+kernel void probe(global int *answer) {{
+    char4 x = (char4)((char)(*answer - 128));
+    *answer = DOT(x, (char4)(1, -2, 3, 127), 5) == 5 - 128 * 129;
+}}"""
 
 
 @dataclass(frozen=True)
