@@ -69,7 +69,7 @@ class Gpu:
             launches = tuned(device, lowered.tasks, kernels, layout, self._options.tune, self._cache)
             device.prepare([launch.kernel for launch in launches], self._cache)
         steps = [task.step._replace(kernel=x.kernel.label) for task, x in zip(lowered.tasks, launches, strict=True)]
-        return Program(device, launches, steps, layout, len(graph.inputs), shows_copies=False)
+        return Program(device, launches, steps, layout, len(graph.inputs), lowered.index_limits, shows_copies=False)
 
     def _uploaded(self, constant: Constant) -> cl.Buffer:
         if constant not in self._weights:

@@ -56,7 +56,10 @@ class Builder:
         self.views: dict[Value, View] = {}
         self.homes: dict[Value, View] = {}
         """Where values have to end up, or would save a copy by being written in the first place."""
-        self.fault: View | None = None
+        self.fault = View.dense(TensorType((), INT32))
+        """A kernel that meets an index out of range writes its number here."""
+        self.index_limits: list[Shape] = []
+        """What the indices of those kernels, counted from 1, must stay within."""
         self._lower = lower
         self._nodes: list[Node] = []
 
@@ -78,11 +81,6 @@ class Builder:
             codes = Reinterpret(value.dtype)(value)
             value = elementwise(lambda x, scale, zero: (x - zero) * scale, codes, *along(value.quant, value.rank))
         return self.view(value)
-
-    def fault_flag(self) -> View:
-        """An int that a kernel sets when it meets an index out of range."""
-        self.fault = self.fault or View.dense(TensorType((), INT32))
-        return self.fault
 
     def launch(self, variants: Sequence[Callable[[], Kernel]], work: int) -> None:
         self.tasks.append(Task(Step.of(self._nodes[-1], ""), variants, work))

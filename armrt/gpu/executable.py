@@ -10,11 +10,11 @@ import numpy as np
 import pyopencl as cl
 
 from armrt.backend import Memory, Step
-from armrt.errors import require
+from armrt.errors import InputError
 from armrt.gpu.device import Device
 from armrt.gpu.launch import Launch
 from armrt.gpu.workspace import Layout, Workspace, seconds
-from armrt.tensor import Array
+from armrt.tensor import Array, Shape
 
 _FLUSH_EVERY = 16  # launches. A Mali starts only at a flush, and can work while the rest are enqueued
 
@@ -27,6 +27,7 @@ class Program(NamedTuple):
     steps: Sequence[Step]
     layout: Layout
     inputs: int
+    index_limits: Sequence[Shape]
     shows_copies: bool
     """Whether the steps begin and end with the copies to and from the device."""
 
@@ -38,6 +39,7 @@ class _Session:
         self._workspace = workspace = Workspace(program.device, program.layout, profiles)
         self._launches = [workspace.bind(launch) for launch in program.launches]
         self._ports = [workspace.port(port, index < program.inputs) for index, port in enumerate(program.layout.ports)]
+        self._index_limits = program.index_limits
         self._fault = np.zeros(1, np.int32)
 
     def run(self, arrays: Sequence[Array]) -> list[list[cl.Event]]:
@@ -55,7 +57,8 @@ class _Session:
         queue.finish()
         for port, array in ends:
             port.finish(array)
-        require(not self._fault[0], "an index is out of range")
+        if self._fault[0]:
+            raise InputError(f"an index is out of range for {list(self._index_limits[self._fault[0] - 1])}")
         return events
 
 

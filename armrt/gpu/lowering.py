@@ -21,6 +21,7 @@ from armrt.core import (
     Resize,
     Scatter,
     While,
+    convert,
     elementwise,
 )
 from armrt.core.elementwise import reads_as_real
@@ -33,7 +34,7 @@ from armrt.gpu.views import Storage, View
 from armrt.graph import Graph, Node, Op, Value
 from armrt.passes.epilogues import fuse_epilogues
 from armrt.passes.rewrite import Uses, rewrite, rule
-from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, TensorType
+from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, Shape, TensorType
 
 _MOST_FUSED_INPUTS = 10  # keeps a kernel's arguments within the 1024 bytes that every device takes
 
@@ -41,7 +42,8 @@ _MOST_FUSED_INPUTS = 10  # keeps a kernel's arguments within the 1024 bytes that
 class Lowered(NamedTuple):
     tasks: Sequence[Task]
     ports: Sequence[Storage]
-    """The inputs, the outputs and, if any kernel reads indices, an int that one out of range sets."""
+    """The inputs, the outputs and, if any kernel reads indices, the builder's `fault`."""
+    index_limits: Sequence[Shape]
 
 
 def refusal(node: Node, traits: Traits) -> str | None:
@@ -71,7 +73,7 @@ def _kernel_refusal(node: Node, traits: Traits) -> str | None:
 def lower(graph: Graph, traits: Traits, half_storage: bool) -> Lowered:
     """Changes `graph` on the way."""
     graph = loops.without_loops(graph)
-    rewrite(graph, [_spell_out_scales])
+    rewrite(graph, [_spell_out_scales, _scatter_in_float32])
     fuse_epilogues(graph, _can_fuse)
     builder, nodes = Builder(traits, half_storage, _lower_node), graph.nodes()
     builder.homes.update({value: View.dense(value.type) for value in graph.outputs})
@@ -81,8 +83,8 @@ def lower(graph: Graph, traits: Traits, half_storage: bool) -> Lowered:
         _find_homes(builder, node, uses)
     for node in nodes:
         builder.view(node.outputs[0])
-    ports = [*inputs, *(builder.homes[value] for value in graph.outputs), builder.fault]
-    return Lowered(builder.tasks, [view.storage for view in ports if view])
+    ports = [*inputs, *(builder.homes[value] for value in graph.outputs), *[builder.fault] * bool(builder.index_limits)]
+    return Lowered(builder.tasks, [view.storage for view in ports], builder.index_limits)
 
 
 @rule(Map)
@@ -98,6 +100,15 @@ def _spell_out_scales(op: Map, node: Node, uses: Uses) -> Value | None:
 
     codes = elementwise(quantize, *node.inputs, *along(op.quant, node.outputs[0].rank), dtype=op.dtype)
     return Reinterpret(op.dtype, op.quant)(codes)
+
+
+@rule(Scatter)
+def _scatter_in_float32(op: Scatter, node: Node, uses: Uses) -> Value | None:
+    """The kernel combines in place, which in a narrower type would round after every update."""
+    x, indices, updates = node.inputs
+    if op.kind not in ("add", "mul") or not x.type.is_real or x.dtype == FLOAT32:
+        return None
+    return convert(op(convert(x, FLOAT32), indices, convert(updates, FLOAT32)), x.dtype, x.quant)
 
 
 def _anchor(op: Op) -> Op:

@@ -50,7 +50,7 @@ def decode(code: Code, name: str, tensor: TensorType, codes: str, lanes: int) ->
     numbers = f"convert_{ctype}({codes})"
     if tensor.quant:
         scale, zero = _quantization(code, name, tensor)
-        numbers = f"({numbers} - {zero}) * {scale}"
+        numbers = f"({numbers} - {zero}) * {scale} + 0.0f"  # the sum keeps a later one from fusing with the product
     return code.let(ctype, name, numbers)
 
 
@@ -78,7 +78,9 @@ class Operand:
         self._code = code
         self._name = name
         self._space = "global" if writable else "global const"
-        code.parameter(f"{self._space} {_STORED[view.dtype]} *restrict", name, view.storage)
+        # NVIDIA's compiler fails on a vector of halves that it can prove to be read-only.
+        pointer = "*" if view.dtype == FLOAT16 else "*restrict"
+        code.parameter(f"{self._space} {_STORED[view.dtype]} {pointer}", name, view.storage)
         self._offset = code.parameter("int", f"{name}_offset", Offset(view.storage, view.dtype.itemsize, view.offset))
 
     def codes(self, at: Sequence[str], lanes: int = 1) -> str:

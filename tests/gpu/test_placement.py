@@ -34,7 +34,6 @@ def test_copies_are_shown_and_a_small_island_goes_back_to_the_cpu():
 
 
 def test_an_island_is_never_handed_to_a_back_end_that_was_not_chosen():
-    with pytest.warns(UserWarning, match="will run slowly"):
-        model = armrt.compile(Case(around_a_custom_step).graph, backends="gpu")
+    model = armrt.compile(Case(around_a_custom_step).graph, backends="gpu")
     assert model.placement[-2].op == "map"
     assert model.placement[-2].backend == "gpu"

@@ -12,32 +12,43 @@ from armrt.gpu.code import Code, Kernel
 from armrt.gpu.operands import Operand, code_type, number_type
 from armrt.gpu.views import View
 from armrt.graph import Value
+from armrt.tensor import Shape
 
 LONGEST_RANKING = 4096  # ranking compares every pair
 
 
-def _coordinates(code: Code, indices: View, at: Sequence[str], sizes: Sequence[int], fault: View) -> list[str]:
-    """Reads one set of coordinates. A thread that finds one out of range sets `fault` and ends."""
-    coordinates = []
-    for axis in range(indices.shape[-1]):
-        index = Operand(code, "indices", indices).codes([*at, str(axis)])
-        size = code.scalar(f"limit{axis}", sizes[axis])
-        with code.block(f"if ({index} < -{size} || {index} >= {size})"):
-            Operand(code, "fault", fault, writable=True).store_codes([], "1")
-            code.line("return;")
-        coordinates.append(code.let("int", "place", f"{index} < 0 ? {index} + {size} : {index}"))
-    return coordinates
+class _Indices:
+    """Coordinates on the leading axes of `shape`, checked as they are read."""
+
+    def __init__(self, builder: Builder, value: Value, shape: Shape) -> None:
+        self._view = builder.view(value)
+        self._limits = shape[: value.shape[-1]]
+        self._fault = builder.fault
+        builder.index_limits.append(self._limits)
+        self._number = len(builder.index_limits)
+
+    def read(self, code: Code, at: Sequence[str]) -> list[str]:
+        """A thread that finds one out of range reports the fault and ends."""
+        coordinates = []
+        for axis, limit in enumerate(self._limits):
+            index = Operand(code, "indices", self._view).codes([*at, str(axis)])
+            size = code.scalar(f"limit{axis}", limit)
+            with code.block(f"if ({index} < -{size} || {index} >= {size})"):
+                Operand(code, "fault", self._fault, writable=True).store_codes([], code.scalar("number", self._number))
+                code.line("return;")
+            coordinates.append(code.let("int", "place", f"{index} < 0 ? {index} + {size} : {index}"))
+        return coordinates
 
 
 def gather(builder: Builder, op: Gather, inputs: Sequence[Value], targets: Sequence[View]) -> None:
-    (x, indices), (target,), fault = map(builder.view, inputs), targets, builder.fault_flag()
-    end = op.axis + len(indices.axes) - 1
+    x, (target,) = builder.view(inputs[0]), targets
+    indices, end = _Indices(builder, inputs[1], x.shape[op.axis :]), op.axis + inputs[1].rank - 1
     lanes = 4 if end < len(target.axes) and target.shape[-1] >= 4 else 1
 
     def kernel() -> Kernel:
         code = Code("gather")
         at = code.threads(target.shape, [lanes] if target.axes else [])
-        picked = _coordinates(code, indices, at[op.axis : end], x.shape[op.axis :], fault)
+        picked = indices.read(code, at[op.axis : end])
         codes = Operand(code, "x", x).codes([*at[: op.axis], *picked, *at[end:]], lanes)
         Operand(code, "y", target, writable=True).store_codes(at, codes, lanes)
         return code.finish()
@@ -47,16 +58,17 @@ def gather(builder: Builder, op: Gather, inputs: Sequence[Value], targets: Seque
 
 def scatter(builder: Builder, op: Scatter, inputs: Sequence[Value], targets: Sequence[View]) -> None:
     """Each thread takes one element of every update in turn, which keeps their order without atomics."""
-    (x, indices, updates), (target,), fault = map(builder.view, inputs), targets, builder.fault_flag()
-    count, scalar = math.prod(indices.shape[:-1]), number_type(x.type)
+    x, updates, (target,) = builder.view(inputs[0]), builder.view(inputs[2]), targets
+    indices, (*picks, addressed) = _Indices(builder, inputs[1], x.shape), inputs[1].shape
+    scalar = number_type(x.type)
 
     def kernel() -> Kernel:
         code = Code("scatter")
-        within = code.threads(x.shape[indices.shape[-1] :])
+        within = code.threads(x.shape[addressed:])
         y = Operand(code, "y", target, writable=True)
-        with code.loop("update", code.scalar("count", count)) as update:
-            which = code.unravel("which", update, indices.shape[:-1])
-            at = [*_coordinates(code, indices, which, x.shape, fault), *within]
+        with code.loop("update", code.scalar("count", math.prod(picks))) as update:
+            which = code.unravel("which", update, picks)
+            at = [*indices.read(code, which), *within]
             new = Operand(code, "updates", updates).numbers([*which, *within])
             if op.kind != "replace":
                 new = code.let(scalar, "combined", expressions.apply(op.kind, scalar, [y.numbers(at), new]))

@@ -19,6 +19,11 @@ from armrt.graph import Value
 from armrt.tensor import FLOAT32, Shape
 
 _LONGEST_LONE_SUM = 4096  # a team also rounds less than one thread does, so long sums always get one
+_COMPENSATED_ADD = """float compensated_add(float *total, float *lost, float x) {
+    float term = x + *lost, sum = *total + term;
+    *lost = isfinite(sum) ? term - (sum - *total) : 0.0f;
+    return *total = sum;
+}"""
 
 
 class _Row:
@@ -117,7 +122,9 @@ def arg_reduce(builder: Builder, op: ArgReduce, inputs: Sequence[Value], result:
 
 def cum_sum(builder: Builder, op: CumSum, inputs: Sequence[Value], result: Result) -> None:
     def write(row: _Row) -> None:
-        row.store_each(f"({row.code.let(row.scalar, 'total', '0')} += {{x}})")
+        total, lost = (row.code.let(row.scalar, name, "0") for name in ("total", "lost"))
+        row.code.needs(_COMPENSATED_ADD)
+        row.store_each(f"compensated_add(&{total}, &{lost}, {{x}})" if row.scalar == "float" else f"{total} += {{x}}")
 
     _launch(builder, "cum_sum", inputs[0], (op.axis,), result, write, in_order=True)
 
