@@ -10,7 +10,9 @@ from armrt.gpu.discovery import devices
 
 EXAMPLES = int(os.environ.get("ARMRT_TEST_GPU_EXAMPLES", "3"))
 
-os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles again for each work-group size
+# Builds are nearly all of the time. These stop a further one for each work-group size, and halve the first.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 
 
 @pytest.fixture(autouse=True)
