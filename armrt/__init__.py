@@ -28,14 +28,15 @@ __all__ = [
     "load",
     "memory",
     "ops",
+    "vision",
 ]
 
 if TYPE_CHECKING:
-    from armrt import ops
+    from armrt import ops, vision
 else:
 
     def __getattr__(name: str) -> object:
-        """Imports `armrt.ops` on first use, which spares a program that only loads models."""
-        if name == "ops":
-            return import_module("armrt.ops")
+        """Imports the larger modules on first use, which spares a program that only loads models."""
+        if name in ("ops", "vision"):
+            return import_module(f"armrt.{name}")
         raise AttributeError(f"module 'armrt' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,40 @@ def _shape_hint(spec: Spec, shape: Shape) -> str:
     return ""
 
 
+def view_of(item: Any, described: str, dtype: DType) -> Array:
+    """`item` as an array, over its own memory if it has any. Plain bytes are read as elements of `dtype`."""
+    try:
+        if _is_plain_bytes(item):
+            return np.frombuffer(item, dtype)
+        if hasattr(item, "__dlpack__") and not hasattr(item, "__array__"):
+            return np.from_dlpack(item)
+        return np.asarray(item)
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        raise InputError(f"{described} cannot be read as an array: {error}") from None
+
+
+def _is_plain_bytes(item: Any) -> bool:
+    """Whether `item` is memory with no shape or element type of its own."""
+    if isinstance(item, memoryview):
+        return item.format == "B" and item.ndim == 1 and item.contiguous
+    return isinstance(item, bytes | bytearray | mmap)
+
+
+def _shaped(spec: Spec, elements: Array) -> Array:
+    """Gives the elements of plain bytes the input's shape, in which their number may settle one open size."""
+    try:
+        return elements.reshape([-1] if spec.shape is None else [-1 if size is None else size for size in spec.shape])
+    except ValueError:
+        problem = f"{elements.nbytes} bytes do not make input {spec.name!r}, which is {elements.dtype}{spec.shape}"
+        raise InputError(f"{problem}; shape them with numpy.frombuffer(...).reshape(...)") from None
+
+
 def _as_array(spec: Spec, item: Any) -> Array:
     assert spec.dtype is not None
-    try:
-        array = np.asarray(item)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"input {spec.name!r} is not an array: {error}") from None
-    if type(item) in (list, tuple, int, float, bool):
+    array = view_of(item, f"input {spec.name!r}", spec.dtype)
+    if _is_plain_bytes(item):
+        array = _shaped(spec, array)
+    elif type(item) in (list, tuple, int, float, bool):
         array = _from_literal(array, spec.dtype)
     elif array.dtype.name == "bfloat16":
         array = array.view(BFLOAT16)

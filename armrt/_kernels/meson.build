@@ -22,6 +22,7 @@ modules = {
   'control': {},
   'depthwise': {},
   'depthwise_i8': {},
+  'frame': {},
   'gemm': {},
   'lines': {},
   'map': {},

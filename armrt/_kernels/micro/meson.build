@@ -1,7 +1,7 @@
 # Each file is compiled once for each target that lists it. A target inherits, from those listed before
 # it, the kernels that it does not have itself.
 every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise_f32']
-every_target += ['copy', 'fourier', 'normalize', 'pool', 'reduce', 'resize', 'suppress']
+every_target += ['copy', 'fourier', 'frame', 'normalize', 'pool', 'reduce', 'resize', 'suppress']
 integer_products = ['gemm_i8', 'depthwise_i8']
 every_target += integer_products + ['map_i8']
 

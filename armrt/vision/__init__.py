@@ -1,0 +1,6 @@
+"""From a camera frame to a model's input, and from its outputs to labels and boxes. See docs/vision.md."""
+
+from armrt.vision.preprocessor import Preprocessor
+from armrt.vision.results import Detection, Label, detections, top_labels
+
+__all__ = ["Detection", "Label", "Preprocessor", "detections", "top_labels"]

@@ -1,0 +1,169 @@
+"""Makes a model's input from a frame, and maps places in that input back to the frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armrt._kernels import frame as kernel
+from armrt.arguments import checked_outputs
+from armrt.cpu.machine import chosen_target, kernels_of
+from armrt.errors import InputError, require
+from armrt.model import Model
+from armrt.tensor import FLOAT32, INT8, UINT8, Array, Shape, Spec, TensorType, check_type
+from armrt.vision.colors import color_matrix, level_map, per_channel
+from armrt.vision.frames import FrameFormat, Size, checked_size
+
+_FITS = ("stretch", "letterbox", "cover")
+
+
+class _Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def size(self) -> tuple[float, float]:
+        return self.right - self.left, self.bottom - self.top
+
+
+class Preprocessor:
+    """Turns frames of one format into the first input of `model`, in one native pass. Threads may share it.
+
+    Args:
+        model: Gives the input's shape, layout, type and quantization, and perhaps its normalization.
+        format: "rgb", "bgr", "rgba", "bgra", "grey", "yuv420" or "nv12", or picamera2's name for one.
+        fit: "stretch" ignores the frame's proportions, "letterbox" pads it, and "cover" trims its sides.
+        mean, std: The input is `(level - mean) / std`. Each is a number, or one for each channel in `order`.
+        order: The order of the model's channels, "rgb" or "bgr".
+        pad: The level of a letterbox's bars, from 0 to 255.
+        input_size: The input's (width, height), where the model leaves them open.
+        frame_size: The picture's (width, height), for a flat buffer or an array with padded rows.
+        stride: The bytes from one row of a flat buffer to the next.
+        color_space: Of YUV frames: "sycc", "smpte170m" or "rec709".
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        format: str = "rgb",  # noqa: A002
+        *,
+        fit: str = "stretch",
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        order: str = "rgb",
+        pad: ArrayLike = 0,
+        input_size: Size | None = None,
+        frame_size: Size | None = None,
+        stride: int | None = None,
+        color_space: str = "sycc",
+    ) -> None:
+        require(isinstance(model, Model) and model.inputs, "the first argument must be a model with an input")
+        require(fit in _FITS, f"fit must be one of {', '.join(_FITS)}, not {fit!r}")
+        spec, described = model.inputs[0], (model.metadata.get("inputs") or [{}])[0]
+        assert spec.dtype is not None
+        shape, self._is_planar = _image_shape(spec, input_size)
+        self._type = check_type(TensorType(shape, spec.dtype))
+        self._stored = spec.dtype if spec.dtype in (INT8, UINT8) else FLOAT32
+        self._format, self._fit = FrameFormat.stated(format, frame_size, stride), fit
+        height, width = shape[-2:] if self._is_planar else shape[-3:-1]
+        self._size, channels = (width, height), shape[-3 if self._is_planar else -1]
+
+        gain, offset = level_map(spec, described, mean, std, channels)
+        limits = (np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max) if spec.dtype.kind in "iu" else (-np.inf, np.inf)
+        matrix = color_matrix(self._format, color_space, order, channels) * gain[:, None]
+        extremes = np.sort(np.column_stack([offset, offset + 255 * gain])).clip(*limits)
+        mixes = np.column_stack([matrix[:, :3] / kernel.LINE_SCALE, matrix[:, 3] + offset, extremes])
+        self._mixes = mixes.astype(np.float32).tobytes()
+
+        bar = (per_channel(pad, channels, "pad") * gain + offset).clip(*limits)
+        bar = (bar if self._stored == FLOAT32 else np.rint(bar)).astype(self._stored)
+        self._bar_row = bar.reshape(-1, 1, 1, 1) if self._is_planar else np.tile(bar, (1, 1, width, 1))
+
+    def __call__(self, frame: Any, *, crop: Sequence[float] | None = None, out: Array | None = None) -> Array:
+        """The input for `frame`, or for the part of it within `crop`, which is (left, top, right, bottom)."""
+        planes = self._format.planes(frame)
+        region, window = self._place(planes[0], crop)
+        if out is None:
+            tensor = np.empty(self._type.shape, self._type.dtype)
+        else:
+            (tensor,) = checked_outputs(out, [self._type], planes)
+        if self._stored == tensor.dtype:
+            self._fill(tensor, planes, region, window)
+        else:
+            numbers = np.empty(tensor.shape, FLOAT32)
+            self._fill(numbers, planes, region, window)
+            tensor[...] = self._type.encode(np.rint(numbers) if tensor.dtype.kind == "i" else numbers)
+        return tensor
+
+    def to_frame(self, places: ArrayLike, frame: Any, *, crop: Sequence[float] | None = None) -> Array:
+        """Maps boxes or points from pixels of the input to pixels of `frame`, and clips them to what was seen.
+
+        The last axis of `places` alternates x and y, as (left, top, right, bottom) does.
+        """
+        region, window = self._place(self._format.planes(frame)[0], crop)
+        array = np.asarray(places, np.float64)
+        require(array.ndim and array.shape[-1] % 2 == 0, f"places must end in pairs of x and y, not {array.shape}")
+        points = (array.reshape(-1, 2) - window[:2]) / window.size * region.size + region[:2]
+        clipped: Array = points.clip(region[:2], region[2:]).reshape(array.shape)
+        return clipped
+
+    def _place(self, picture: Array, crop: Sequence[float] | None) -> tuple[_Box, _Box]:
+        """The region of the frame that is read, and the window of the input that it fills."""
+        region, (width, height) = _checked_crop(crop, picture.shape[1], picture.shape[0]), self._size
+        scales = width / region.size[0], height / region.size[1]
+        if self._fit == "letterbox":
+            across, down = (max(round(side * min(scales)), 1) for side in region.size)
+            left, top = (width - across) // 2, (height - down) // 2
+            return region, _Box(left, top, left + across, top + down)
+        if self._fit == "cover":
+            x, y = (side * (1 - scale / max(scales)) / 2 for side, scale in zip(region.size, scales, strict=True))
+            region = _Box(region.left + x, region.top + y, region.right - x, region.bottom - y)
+        return region, _Box(0, 0, width, height)
+
+    def _fill(self, tensor: Array, planes: list[Array], region: _Box, window: _Box) -> None:
+        (width, height), (left, top, right, bottom) = self._size, map(int, window)
+        grid = tensor.reshape((-1, height, width, 1) if self._is_planar else (1, height, width, -1))
+        if bottom - top < height:
+            grid[:, :top] = grid[:, bottom:] = self._bar_row
+        if right - left < width:
+            grid[:, :, :left], grid[:, :, right:] = self._bar_row[:, :, :left], self._bar_row[:, :, : width - right]
+        kernels = kernels_of(chosen_target())
+        sources = [
+            (plane, kernels[f"frame_sample_{plane.shape[2]}"].address, [edge / shrink for edge in region])
+            for plane, shrink in zip(planes, (1, 2, 2), strict=False)
+        ]
+        emitter = kernels[f"frame_emit_{grid.shape[3]}_{'f32' if tensor.dtype == FLOAT32 else 'codes'}"]
+        kernel.convert(sources, grid[:, top:bottom, left:right], emitter.address, self._mixes)
+
+
+def _image_shape(spec: Spec, size: Size | None) -> tuple[Shape, bool]:
+    """The input's shape for one image, and whether its channels come before its rows."""
+    declared = spec.shape or ()
+    is_single = len(declared) == 3 or (len(declared) == 4 and declared[0] in (1, None))
+    if not is_single or not {declared[-1], declared[-3]} & {1, 3}:
+        raise InputError(f"input {spec.name!r} has shape {spec.shape}, which is not one image of 1 or 3 channels")
+    is_planar = declared[-1] not in (1, 3)
+    height, width = declared[-2:] if is_planar else declared[-3:-1]
+    require(size is not None or None not in (width, height), f"input {spec.name!r} has no set size; give input_size=")
+    chosen = checked_size((width, height) if size is None else size, "input_size")
+    require(width in (None, chosen[0]) and height in (None, chosen[1]), f"input {spec.name!r} has shape {spec.shape}")
+    channels = declared[-3 if is_planar else -1] or 0
+    image = (channels, *chosen[::-1]) if is_planar else (*chosen[::-1], channels)
+    return (1,) * (len(declared) - 3) + image, is_planar
+
+
+def _checked_crop(crop: Sequence[float] | None, width: int, height: int) -> _Box:
+    if crop is None:
+        return _Box(0, 0, width, height)
+    try:
+        box = _Box(*map(float, crop))
+    except (TypeError, ValueError):
+        raise InputError(f"crop must be (left, top, right, bottom), not {crop!r}") from None
+    if not (0 <= box.left <= box.right - 1 <= width - 1 and 0 <= box.top <= box.bottom - 1 <= height - 1):
+        raise InputError(f"crop {tuple(box)} must span at least a pixel, and lie within the {width}x{height} frame")
+    return box
