@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +136,7 @@ class TensorType(NamedTuple):
         return f"{'quantized ' if self.quant else ''}{dtype_name(self.dtype)}{list(self.shape)}"
 
 
+@cache
 def dtype_name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else dtype.name
 

@@ -46,7 +46,7 @@ def _key(argument: Any, tensors: list[Any]) -> Hashable:
         return kind, argument.shape, argument.dtype
     if kind is tuple or kind is list:
         return tuple([_key(item, tensors) for item in argument])
-    if kind is Value:
+    if isinstance(argument, Value):
         tensors.append(argument)
     return kind, argument.hex() if kind is float else argument  # as numbers, 0.0 and -0.0 are one key
 
