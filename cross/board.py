@@ -61,7 +61,7 @@ def _install(architecture: Architecture, home: Path) -> None:
     version = (home / "root/usr/bin/python3").resolve().name.removeprefix("python")
     platforms = [f"--platform=manylinux_2_{glibc}_{architecture.wheel}" for glibc in range(17, 37)]
     pip = [str(toolchain() / "pip"), "install", "--only-binary=:all:", f"--python-version={version}", *platforms]
-    run(*pip, "--upgrade", "--target", home / "site", *_PYPI_PACKAGES)
+    run(*pip, "--upgrade", "--target", home / "site-packages", *_PYPI_PACKAGES)
 
 
 def write_launcher(core: Core, path: Path, packages: Path) -> None:
@@ -78,12 +78,13 @@ def write_launcher(core: Core, path: Path, packages: Path) -> None:
     libraries = usr / "lib" / architecture.gnu
     settings = {
         "PYTHONHOME": usr,
-        "PYTHONPATH": f"{packages}:{home / 'site'}",
+        "PYTHONPATH": f"{packages}:{home / 'site-packages'}",
         "PYTHONSAFEPATH": 1,  # or the source folder armrt/ would hide the wheel
         "PYTHONNOUSERSITE": 1,
         "LD_LIBRARY_PATH": f"{libraries}:{libraries}/blas:{libraries}/lapack",
     }
     command = [qemu, "-cpu", core.qemu_model, "-L", str(home / "root"), "-0", str(path)]
+    command += ["-U", "PYTHONDONTWRITEBYTECODE"]  # compiling everything again would take most of each run
     for name, value in settings.items():
         command += ["-E", f"{name}={value}"]
     command.append(str((usr / "bin/python3").resolve()))

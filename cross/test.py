@@ -50,10 +50,11 @@ def main() -> None:
         parser.error(f"{options.cpu} needs the wheel that this makes: python cross/build.py {architecture}")
 
     folder = PROJECT / "build" / f"emulated-{architecture}"
+    site = folder / "site-packages"  # under another name, Hypothesis would search all its code for constants
     with locked(folder):
-        install(options.wheel, folder / "site")
+        install(options.wheel, site)
     python = folder / f"python-{options.cpu}"
-    write_launcher(core, python, folder / "site")
+    write_launcher(core, python, site)
     if not options.run:
         arguments = ["-m", "pytest", "-p", "no:cacheprovider", *(arguments or QUICK_SELECTION)]
     settings = {"ARMRT_TEST_EXAMPLES": "5", **os.environ, "ARMRT_EXPECTED_TARGET": core.best_target}
