@@ -98,7 +98,7 @@ def build(architecture: Architecture, compiler: str, version: str | None, werror
         f"-Dpython.build_config={python_details}",
         f"-Dpython.allow_limited_api={json.dumps(version is None)}",
         f"-Dwerror={json.dumps(werror)}",
-        "-Dc_link_args=-s",
+        "-Dc_link_args=-s -Wl,--gc-sections",  # or zig puts all of its run-time library in each 32-bit module
     ]
     settings = [f"-Cbuild-dir={folder / 'meson'}", *(f"-Csetup-args={argument}" for argument in setup)]
     path = {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
