@@ -177,6 +177,8 @@ def call(name: str, *terms: Term) -> Expr:
     operands, kinds = [number(term) for term in terms], PRIMITIVES[name].kinds
     deciding = operands[1:] if name == "select" else operands
     is_real = kinds == "real" or (kinds == "both" and any(x.is_real for x in deciding))
+    if name == "select" and not is_real and operands[0].is_real:  # truncating would make a fraction false
+        operands = [call("equal", operands[0], 0), operands[2], operands[1]]
     if name in COMMUTATIVE and operands[0].name == "number":
         operands.reverse()
     return Expr(name, is_real, tuple(map(to_real if is_real else to_int, operands)))

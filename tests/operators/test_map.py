@@ -92,3 +92,9 @@ def test_quantize_and_dequantize(engine, dtype, quant):
     limits = np.iinfo(dtype)
     np.testing.assert_array_equal(codes, np.clip(np.rint(x / scale) + zero_point, limits.min, limits.max))
     engine.check(lambda x: convert(x, FLOAT32), Tensor(codes, quant), tolerance=1e-7)
+
+
+def test_a_fraction_is_true_when_it_chooses_between_integers(engine):
+    x = np.float32([0.5, 0, -0.25, np.nan])
+    (got,) = engine.run(lambda x: convert(convert(x, BOOL), INT32), x)
+    assert got.tolist() == [1, 0, 1, 1]
