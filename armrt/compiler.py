@@ -5,43 +5,22 @@ from __future__ import annotations
 import copy
 import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from armrt import backend, log, passes
-from armrt.backend import Backend, Executable, Options
+from armrt.backend import Backend, Options
 from armrt.calls import inline
+from armrt.compiled import Compiled, ProgramCache
 from armrt.core import Custom, convert
 from armrt.errors import DeviceError, UnsupportedError, require
 from armrt.formats.source import Source
-from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, nodes_between
-from armrt.partition import Choice, Placement, choose, compile_parts, recall_islands, with_own_outputs
+from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, roots_of
+from armrt.partition import Choice, choose, compile_parts, recall_islands, with_own_outputs
+from armrt.stages import Stage, Work
 from armrt.tensor import FLOAT32, Array, Shape, Spec, TensorType
 
-_CACHED_SHAPES = 16
-_LARGEST_DECIDING_INPUT = 4096  # elements
-
-
-@dataclass(frozen=True, eq=False)
-class Compiled:
-    """A network, ready for inputs of one set of shapes. The executable is there to be cloned."""
-
-    executable: Executable
-    inputs: Sequence[TensorType]
-    outputs: Sequence[TensorType]
-    placement: tuple[Placement, ...]
-    assumed: Mapping[int, bytes]
-    """The contents that it was compiled for, of the inputs that decide a shape or a branch."""
-    phases: Mapping[str, float]
-    """The seconds that each phase of compiling took."""
-
-    def contents(self) -> dict[int, Array]:
-        """`assumed`, as arrays."""
-        types = self.inputs
-        return {i: np.frombuffer(data, types[i].dtype).reshape(types[i].shape) for i, data in self.assumed.items()}
+_LARGEST_DECIDING_INPUT = 64  # elements. A larger one is data, and a shape that depends on it is found in stages.
 
 
 def _start_backends(options: Options) -> dict[str, Backend]:
@@ -67,14 +46,14 @@ class Compiler:
         self._source = source
         self._backends = _start_backends(options)
         self._deciding: list[int] = []
-        self._cache: OrderedDict[Hashable, Compiled] = OrderedDict()
+        self._cache: ProgramCache[Compiled | Stage] = ProgramCache()
         self._lock = threading.Lock()
         self._has_warned = False
 
     def for_graph(self, graph: Graph) -> Compiler:
         """A compiler for other outputs of the same network. It shares the back ends, and does not warn again."""
         other = copy.copy(self)
-        other.graph, other._cache, other._has_warned = graph, OrderedDict(), True
+        other.graph, other._cache, other._has_warned = graph, ProgramCache(), True
         return other
 
     def outside(self, spec: Spec) -> Spec:
@@ -82,20 +61,23 @@ class Compiler:
         return Spec(spec.name, spec.shape, FLOAT32) if self._float_io and spec.quant else spec
 
     def ahead(self, shapes: Sequence[Shape]) -> Compiled | None:
-        """Compiles from shapes alone, unless the contents of an input are needed too."""
+        """Compiles from shapes alone. Gives None if the rest must wait for the contents of the inputs."""
         try:
             with self._lock:
-                return self._cached(shapes, {})
+                found = self._cached(shapes, {})
         except NotYetKnown:
             return None
+        return found if isinstance(found, Compiled) else None
 
     def for_inputs(self, arrays: Sequence[Array]) -> Compiled:
+        found = None
         with self._lock:
-            while True:
+            while found is None:
                 try:
-                    return self._cached([x.shape for x in arrays], {i: arrays[i] for i in self._deciding})
+                    found = self._cached([x.shape for x in arrays], {i: arrays[i] for i in self._deciding})
                 except _NeedsInputs as needed:
                     self._deciding = sorted({*self._deciding, *needed.indices})
+        return found if isinstance(found, Compiled) else found.for_inputs(arrays, self._lock)
 
     def settle(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
         """`build`, and then the passes."""
@@ -105,6 +87,21 @@ class Compiler:
 
     def build(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
         """The core operators for these inputs, before any pass. State follows the inputs, and updates the outputs."""
+        inputs, arguments = self._arguments(shapes, contents)
+        states = [Value(state.initial.type) for state in self.graph.states]
+        try:
+            results = self._finish(inline(self.graph, [*arguments, *states]))
+        except NotYetKnown as unknown:
+            roots = roots_of(unknown.value)
+            if roots and roots <= set(inputs) and all(x.type.size <= _LARGEST_DECIDING_INPUT for x in roots):
+                raise _NeedsInputs(unknown.value, [i for i, x in enumerate(inputs) if x in roots]) from None
+            raise _NeedsData("a shape in this model depends on what it computes, so it has no single graph") from None
+        for state, update in zip(states, results[len(self.graph.outputs) :], strict=True):
+            require(state.type == update.type, f"a state of {state.type} cannot be updated with {update.type}")
+        return graph_of([*inputs, *states], results)
+
+    def _arguments(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> tuple[list[Value], list[Value]]:
+        """The inputs as the caller gives them, and as the network takes them."""
         inputs, arguments = [], []
         for index, (value, shape) in enumerate(zip(self.graph.inputs, shapes, strict=True)):
             inner = value.spec(self.graph.input_names[index])
@@ -115,38 +112,45 @@ class Compiler:
             given = constant(contents[index].copy(), quant=outer.quant) if index in contents else inputs[-1]
             arguments.append(convert(given, inner.dtype, inner.quant))
             label(arguments[-1:], (inner.name,))
-        states = [Value(state.initial.type) for state in self.graph.states]
-        try:
-            results = inline(self.graph, [*arguments, *states])
-        except NotYetKnown as unknown:
-            raise _NeedsInputs(unknown.value, inputs) from None
+        return inputs, arguments
+
+    def _finish(self, results: list[Value]) -> list[Value]:
+        """The outputs as the caller gets them."""
         for index, name in enumerate(self.graph.output_names):
             if self._float_io and results[index].quant:
                 results[index] = convert(results[index], FLOAT32)
                 label([results[index]], (name,))
-        for state, update in zip(states, results[len(self.graph.outputs) :], strict=True):
-            require(state.type == update.type, f"a state of {state.type} cannot be updated with {update.type}")
-        return graph_of([*inputs, *states], results)
+        return results
 
-    def _cached(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Compiled:
-        key = (*shapes, *((index, array.tobytes()) for index, array in contents.items()))
-        if key not in self._cache:
-            self._cache[key] = self._compile(shapes, contents)
-            if len(self._cache) > _CACHED_SHAPES:
-                self._cache.popitem(last=False)
-        self._cache.move_to_end(key)
-        return self._cache[key]
+    def _cached(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Compiled | Stage:
+        assumed = {index: array.tobytes() for index, array in contents.items()}
 
-    def _compile(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Compiled:
-        log.debug("compiling for the shapes %s", shapes)
-        stopwatch = log.Stopwatch()
-        graph = self.build(shapes, contents)
-        stopwatch.lap("build")
+        def make() -> Compiled | Stage:
+            log.debug("compiling for the shapes %s", shapes)
+            stopwatch = log.Stopwatch()
+            try:
+                graph = self.build(shapes, contents)
+            except _NeedsData:
+                return self._first_stage(shapes, contents)
+            stopwatch.lap("build")
+            return replace(self._compile(graph, stopwatch), assumed=assumed)
+
+        return self._cache.get((*shapes, *assumed.items()), make)
+
+    def _first_stage(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Stage:
+        if self.graph.states:
+            raise UnsupportedError("a model cannot have both state and a shape that depends on what it computes")
+        inputs, arguments = self._arguments(shapes, contents)
+        settled = dict(zip(self.graph.inputs, arguments, strict=True))
+        return Stage(inputs, Work(self.graph.nodes(), self.graph.outputs, settled, {}, self._finish, self._compile))
+
+    def _compile(self, graph: Graph, stopwatch: log.Stopwatch | None = None) -> Compiled:
+        stopwatch, states = stopwatch or log.Stopwatch(), len(self.graph.states)
         passes.optimize(graph)
         graph = with_own_outputs(graph)
         stopwatch.lap("optimize")
-        inputs = [value.type for value in graph.inputs[: len(shapes)]]
-        outputs = [value.type for value in graph.outputs[: len(self.graph.outputs)]]
+        inputs = [value.type for value in graph.inputs[: len(graph.inputs) - states]]
+        outputs = [value.type for value in graph.outputs[: len(graph.outputs) - states]]
         choices = {node: choose(node, self._backends) for node in graph.nodes()}
         recall_islands(graph, choices, {name: x for name, x in self._backends.items() if name in self.options.backends})
         self._report_fallbacks(choices)
@@ -156,8 +160,7 @@ class Compiler:
             self._source.drop_pages()
         stopwatch.lap("compile")
         log.debug("%d operators became %d steps, with %s", len(choices), len(placement), executable.memory)
-        assumed = {index: array.tobytes() for index, array in contents.items()}
-        return Compiled(executable, inputs, outputs, tuple(placement), assumed, stopwatch.phases)
+        return Compiled(executable, inputs, outputs, tuple(placement), stopwatch.phases)
 
     def _report_fallbacks(self, choices: Mapping[Node, Choice]) -> None:
         strays = {
@@ -174,13 +177,12 @@ class Compiler:
 
 
 class _NeedsInputs(NotYetKnown):
-    """The contents of `value` follow from those of the inputs at `indices`."""
+    """The contents of `value` follow from those of the small inputs at `indices`."""
 
-    def __init__(self, value: Value, inputs: Sequence[Value]) -> None:
-        behind = {value, *(x for node in nodes_between([], [value]) for x in node.inputs)}
-        roots = {x for x in behind if x.node is None and x.constant is None}
-        if not roots <= set(inputs) or any(x.type.size > _LARGEST_DECIDING_INPUT for x in roots):
-            where = f" that layer {value.node.layers[0]!r} computes" if value.node and value.node.layers else ""
-            raise UnsupportedError(f"a shape depends on data{where}, rather than on a small input")
+    def __init__(self, value: Value, indices: Sequence[int]) -> None:
         super().__init__(value)
-        self.indices = [index for index, x in enumerate(inputs) if x in roots]
+        self.indices = indices
+
+
+class _NeedsData(UnsupportedError):  # noqa: N818
+    """The model can run, but only in stages."""

@@ -7,7 +7,8 @@ What no output needs is not part of it, and an operator on constants folds as it
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import ClassVar, NoReturn
@@ -26,6 +27,14 @@ class NotYetKnown(Exception):  # noqa: N818 - a signal more than an error
     def __init__(self, value: Value) -> None:
         super().__init__(f"{value!r} is not settled until the model runs; ops.shape() gives its sizes as a value")
         self.value = value
+
+
+def _put_off(value: Value) -> Array:
+    raise NotYetKnown(value)
+
+
+READ_UNKNOWN: ContextVar[Callable[[Value], Array]] = ContextVar("read_unknown", default=_put_off)
+"""What happens when a layer asks for the contents of a run-time value."""
 
 
 class Value:
@@ -53,7 +62,7 @@ class Value:
     def array(self) -> Array:
         """The stored elements. Asking this of a run-time value specializes the model on them."""
         if self.constant is None:
-            raise NotYetKnown(self)
+            return READ_UNKNOWN.get()(self)
         return self.constant.array()
 
     def spec(self, name: str) -> Spec:
@@ -270,6 +279,12 @@ def nodes_between(inputs: Iterable[Value], outputs: Sequence[Value]) -> list[Nod
             if path:
                 order.append(path.pop())
     return order
+
+
+def roots_of(value: Value) -> set[Value]:
+    """The inputs that `value` is computed from."""
+    behind = {value, *(x for node in nodes_between([], [value]) for x in node.inputs)}
+    return {x for x in behind if x.node is None and x.constant is None}
 
 
 def label(values: Iterable[Value], layers: tuple[str, ...]) -> None:

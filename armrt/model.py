@@ -10,7 +10,8 @@ import numpy as np
 from armrt._kernels.caller import Caller
 from armrt.arguments import checked_inputs, checked_outputs
 from armrt.backend import Executable, Memory
-from armrt.compiler import Compiled, Compiler
+from armrt.compiled import Compiled
+from armrt.compiler import Compiler
 from armrt.errors import InputError, require
 from armrt.network import Network
 from armrt.partition import Placement

@@ -9,7 +9,7 @@ from numbers import Integral
 import numpy as np
 
 from armrt.backend import planned_blocks
-from armrt.compiler import Compiled
+from armrt.compiled import Compiled
 from armrt.errors import require
 from armrt.profiling.profile import Profile, Timing
 from armrt.tensor import Array

@@ -115,7 +115,7 @@ class _Reader:
 
     def _add_input(self, graph: Graph, spec: Spec, scope: _Scope) -> None:
         require(spec.dtype is not None, f"input {spec.name!r} has no type")
-        value = OpenValue(spec)
+        value: Value = OpenValue(spec)
         graph.inputs.append(value)
         graph.input_names.append(spec.name)
         if spec.dtype in (FLOAT16, BFLOAT16):

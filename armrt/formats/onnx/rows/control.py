@@ -13,7 +13,7 @@ from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.rows.indexing import gather
 from armrt.formats.onnx.rows.operands import number, unquantized
 from armrt.formats.onnx.rows.table import Ints, Subgraph, row
-from armrt.graph import Graph, NotYetKnown, Value, constant, graph_of, nodes_between
+from armrt.graph import Graph, NotYetKnown, Value, constant, graph_of, roots_of
 from armrt.layers.control import LONGEST_UNROLLED
 from armrt.tensor import BOOL, INT64
 
@@ -31,12 +31,6 @@ def _run(subgraph: Subgraph, *arguments: Value) -> list[Value]:
     graph, captured = subgraph
     require(len(graph.inputs) == len(arguments) + len(captured), "a subgraph takes another number of inputs")
     return [unquantized(result) for result in inline(graph, [*arguments, *captured])]
-
-
-def _roots(value: Value) -> set[Value]:
-    """The inputs that `value` follows from."""
-    behind = {value, *(x for node in nodes_between([], [value]) for x in node.inputs)}
-    return {x for x in behind if x.node is None and x.constant is None}
 
 
 def _varying(values: Iterable[Value]) -> list[Value]:
@@ -58,7 +52,7 @@ def _is_setting(x: Value) -> bool:
 
 @row("If")
 def branch(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> Sequence[Value]:
-    if not all(map(_is_setting, _roots(condition))):
+    if not all(map(_is_setting, roots_of(condition))):
         then, otherwise = _run(then_branch), _run(else_branch)
         if _types(then) == _types(otherwise):
             used = _varying([*then_branch[1], *else_branch[1]])
@@ -83,7 +77,7 @@ class _Loop:
         try:
             flag, state, extras = self.turn(counter, variables)
         except NotYetKnown as unknown:
-            if _roots(unknown.value).isdisjoint([counter, *variables]):
+            if roots_of(unknown.value).isdisjoint([counter, *variables]):
                 raise
             return self._unrolled()
         count = self.limit if all(x.constant and number(x) for x in (self.flag, flag)) else None

@@ -1,0 +1,76 @@
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import armrt
+from armrt import ops
+from armrt.cpu import Cpu
+
+
+def count_positive(x):
+    return ops.reduce(ops.cast(ops.greater(x, 0.0), np.int32), "sum", keepdims=True)
+
+
+def leading(x, count):
+    return ops.slice(x, [0], count)
+
+
+@pytest.fixture
+def graph():
+    """The largest squares, as many as there are positive inputs; and of their logarithms, as many as are positive."""
+    graph = armrt.Graph()
+    x = graph.input("x", (100,))
+    largest = leading(ops.top_k(ops.square(x), 100)[0], count_positive(x))
+    graph.output(largest)
+    graph.output(leading(ops.log(largest), count_positive(ops.log(largest))))
+    graph.output(ops.neg(x))
+    return graph
+
+
+def sample(seed):
+    return np.random.default_rng(seed).normal(size=100).astype(np.float32)
+
+
+def assert_right(outputs, x):
+    largest = np.sort(x * x)[::-1][: (x > 0).sum()]
+    for got, want in zip(outputs, [largest, np.log(largest[largest > 1]), -x], strict=True):
+        assert got.shape == want.shape
+        np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_shapes_follow_the_data(graph, backend):
+    model = armrt.compile(graph, backends=backend, strict=True)
+    for x in (sample(0), sample(1), -abs(sample(2)), sample(0)):
+        assert_right(model(x), x)
+
+
+def test_the_first_stage_compiles_once_and_a_count_seen_before_not_at_all(graph):
+    model = armrt.compile(graph)
+    model(sample(0))
+    with mock.patch.object(Cpu, "compile", autospec=True, side_effect=Cpu.compile) as compiling:
+        model(sample(0)[::-1])
+        assert compiling.call_count == 0
+        model(abs(sample(0)))
+        assert compiling.call_count == 2
+
+
+def test_reports_cover_every_stage(graph):
+    model = armrt.compile(graph)
+    model(sample(0))
+    assert {"top_k", "map"} <= {step.op for step in model.placement}
+    assert len(model.profile(sample(0), runs=1).steps) == len(model.placement)
+
+
+def test_clones_run_at_once(graph):
+    model = armrt.compile(graph)
+
+    def run(seed):
+        clone = model.clone()
+        for _ in range(20):
+            assert_right(clone(sample(seed)), sample(seed))
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(run, range(3)))
