@@ -214,3 +214,19 @@ def test_known_fault_depthwise_with_threads(engine, threads):
     op = Conv((1, 1), (1, 1), POINTWISE.pads, 8)
     (y,) = engine.run(lambda *values: convert(op(*values), UINT8, Quant(1)), x, weights, threads=threads)
     assert (y == 9).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [(SAME, [(2, 4, 5, 12), (17, 3, 3, 12)]), (MatMul(), [(2, 3, 70), (70, 21)])],
+    ids=["conv", "matmul"],
+)
+def test_a_float_input_leaves_the_weights_in_8_bits(cpu_engine, op, shapes):
+    (_, weights, _), _ = random_layer(op, *shapes, "symmetric")
+    x = random_tensor(shapes[0]).array
+    x[0] = 0
+    bias = Tensor(np.linspace(-1, 1, weights.quant.scale.size, dtype=np.float32), is_constant=True)
+    cpu_engine.check(op, x, weights, bias, tolerance=1e-4)  # the input keeps 16 bits
+    kernels = {step.kernel.split()[0] for step in cpu_engine.compile(graph_of(op, x, weights, bias)[0]).placement}
+    assert "gemm_i8" in kernels
+    assert "gemm_f32" not in kernels

@@ -47,7 +47,7 @@ INLINE void usual_block(const depthwise_i8_job *job, const finishing *how, size_
   EACH(v, VECTORS) multipliers[v] = i32_load(data + BLOCK + v * LANES);
   const size_t stride = job->pixel_stride, channels = job->channels;
   NOT_UNROLLED for (size_t left = job->pixels; left; left--, at += stride, output += channels) {
-    start_sums(sums, VECTORS, data);
+    start_sums(sums, VECTORS, &data);
     UNROLLED for (int tap = 0; tap < USUAL_TAPS; tap += TAPS_AT_ONCE) {
       int count = USUAL_TAPS - tap < TAPS_AT_ONCE ? 1 : TAPS_AT_ONCE;
       add_next_taps(sums, count, taps + tap, at, (REGISTERS == 32 ? held : weights) + tap);
@@ -65,7 +65,7 @@ INLINE void any_block(const depthwise_i8_job *job, const finishing *how, size_t 
   const size_t stride = job->pixel_stride, tap_count = job->tap_count;
   const size_t output_stride = job->channels * (how->is_real ? sizeof(float) : 1);
   NOT_UNROLLED for (size_t left = job->pixels; left; left--, at += stride, output += output_stride) {
-    start_sums(sums, VECTORS, data);
+    start_sums(sums, VECTORS, &data);
     size_t tap = 0;
     NOT_UNROLLED for (; tap + TAPS_AT_ONCE <= tap_count; tap += TAPS_AT_ONCE)
       add_next_taps(sums, TAPS_AT_ONCE, taps + tap, at, weights + tap);

@@ -8,11 +8,11 @@
 typedef vi32 tile_sums[TILE_ROWS][VECTORS];
 
 /* The sum of a row's factors, which the weights' zero points multiply. */
-static int32_t row_total(const gemm_job *job, const factor *row) {
+static int32_t row_total(const gemm_job *job, const char *row) {
   vi32 lanes = {0};
   int32_t total = 0;
   NOT_UNROLLED for (size_t tap = 0; tap < job->taps; tap++) {
-    const factor *from = (const factor *)((const char *)row + job->tap_offsets[tap]);
+    const factor *from = (const factor *)(row + job->tap_offsets[tap]);
     size_t left = job->depth;
     NOT_UNROLLED for (; left >= BLOCK; left -= BLOCK, from += BLOCK) lanes = add_factors(lanes, from);
     if (left & 8) {
@@ -22,6 +22,43 @@ static int32_t row_total(const gemm_job *job, const factor *row) {
   }
   EACH(lane, LANES) total += lanes[lane];
   return total;
+}
+
+/* What is settled when a copy of the loops is compiled. */
+typedef struct {
+  int rows;
+  bool full_range;
+  bool is_plain; /* the output is codes, in whole halves of a block, with no zero points in the weights */
+} variant;
+
+/* Where a strip of rows has got to. */
+typedef struct {
+  const char *inputs[TILE_ROWS];
+  int32_t totals[TILE_ROWS];
+  const int8_t *weights;
+  const int32_t *data;
+  size_t offset;
+} cursor;
+
+INLINE void add_depth(tile_sums sums, variant kind, int vectors, int depth, const factor **inputs, cursor *at) {
+  add_tile(sums, kind.rows, vectors, depth, inputs, at->weights, kind.full_range);
+  EACH(row, kind.rows) inputs[row] += depth;
+  at->weights += depth * BLOCK;
+}
+
+INLINE void add_products(const gemm_job *job, tile_sums sums, variant kind, int vectors, cursor *at) {
+  const size_t depth = (job->depth + DEPTH - 1) / DEPTH * DEPTH;
+  const ptrdiff_t *tap = job->tap_offsets, *last = tap + job->taps;
+  swizzle_tile(sums, kind.rows, vectors);
+  NOT_UNROLLED do {
+    const factor *inputs[TILE_ROWS];
+    EACH(row, kind.rows) inputs[row] = (const factor *)(at->inputs[row] + *tap);
+    NOT_UNROLLED for (size_t turns = depth / LONG_DEPTH; turns; turns--) add_depth(sums, kind, vectors, LONG_DEPTH, inputs, at);
+    if (!(depth % LONG_DEPTH)) continue;
+    if (LONG_DEPTH / 2 >= DEPTH && depth & LONG_DEPTH / 2) add_depth(sums, kind, vectors, LONG_DEPTH / 2, inputs, at);
+    if (LONG_DEPTH / 4 >= DEPTH && depth & LONG_DEPTH / 4) add_depth(sums, kind, vectors, LONG_DEPTH / 4, inputs, at);
+  } while (++tap < last);
+  swizzle_tile(sums, kind.rows, vectors);
 }
 
 INLINE void store_codes(const gemm_job *job, const finishing *how, tile_sums sums, int rows, int vectors,
@@ -37,76 +74,61 @@ INLINE void store_codes(const gemm_job *job, const finishing *how, tile_sums sum
   const size_t stride = job->output_stride;
   if (job->residual) {
     const blending *sum = &((const finishing *)job->parameters)->residual;
-    const char *other = job->residual + offset;
-    EACH(row, rows) codes[row] = blended(codes[row], i8_load_up_to(other + row * stride, columns), sum);
+    EACH(row, rows) codes[row] = blended(codes[row], i8_load_up_to(job->residual + offset + row * stride, columns), sum);
     if (is_narrower_than_int8(sum->bounds)) EACH(row, rows) codes[row] = bounded(codes[row], sum->bounds);
   }
-  char *output = job->output + offset;
-  EACH(row, rows) i8_store_up_to(output + row * stride, codes[row], columns);
+  EACH(row, rows) i8_store_up_to(job->output + offset + row * stride, codes[row], columns);
 }
 
-/* Where a strip of rows has got to. */
-typedef struct {
-  const factor *inputs[TILE_ROWS];
-  int32_t totals[TILE_ROWS];
-  const int8_t *weights;
-  const int32_t *data;
-  size_t offset;
-} cursor;
-
 /* Computes the first `vectors` of one panel, and moves on to the next. */
-INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, int rows, int vectors, size_t columns,
-                 bool full_range) {
-  tile_sums sums = {0};
-  EACH(row, rows) start_sums(sums[row], vectors, at->data);
-  swizzle_tile(sums, rows, vectors);
-  const ptrdiff_t *tap = job->tap_offsets, *last = tap + job->taps;
-  NOT_UNROLLED do {
-    const factor *inputs[TILE_ROWS];
-    EACH(row, rows) inputs[row] = (const factor *)((const char *)at->inputs[row] + *tap);
-    ptrdiff_t done = 0, depth = (ptrdiff_t)job->depth;
-    NOT_UNROLLED for (; done + LONG_DEPTH <= depth; done += LONG_DEPTH, at->weights += LONG_DEPTH * BLOCK)
-      add_tile(sums, rows, vectors, LONG_DEPTH, inputs, done, at->weights, full_range);
-    NOT_UNROLLED for (; done < depth; done += DEPTH, at->weights += DEPTH * BLOCK)
-      add_tile(sums, rows, vectors, DEPTH, inputs, done, at->weights, full_range);
-  } while (++tap < last);
-  swizzle_tile(sums, rows, vectors);
-
+INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant kind, int vectors, size_t columns) {
+  const bool is_real = !kind.is_plain && how->is_real;
   const int32_t *data = at->data;
-  at->data += (2 + how->is_real) * BLOCK;
-  if (how->has_weight_zeros) {
+  tile_sums sums = {0};
+  EACH(row, kind.rows) start_sums(sums[row], vectors, &data);
+  add_products(job, sums, kind, vectors, at);
+
+  at->data = data + (2 + is_real) * BLOCK;
+  if (!kind.is_plain && how->has_weight_zeros) {
     EACH(v, vectors) {
       vu32 zeros = (vu32)i32_load(at->data + v * LANES);
-      EACH(row, rows) sums[row][v] = (vi32)((vu32)sums[row][v] + zeros * (uint32_t)at->totals[row]);
+      EACH(row, kind.rows) sums[row][v] = (vi32)((vu32)sums[row][v] + zeros * (uint32_t)at->totals[row]);
     }
     at->data += BLOCK;
   }
-  if (how->is_real) {
+  if (is_real) {
     const finishing *real = (const finishing *)job->parameters;
-    EACH(row, rows) store_reals(job->output + at->offset + row * job->output_stride, sums[row], vectors, data, columns, real);
-    at->offset += BLOCK * sizeof(float);
+    EACH(row, kind.rows) store_reals(job->output + at->offset + row * job->output_stride, sums[row], vectors, data, columns, real);
   } else {
-    store_codes(job, how, sums, rows, vectors, data, columns, at->offset);
-    at->offset += BLOCK;
+    store_codes(job, how, sums, kind.rows, vectors, data, kind.is_plain ? (size_t)vectors * LANES : columns, at->offset);
   }
+  at->offset += BLOCK * (is_real ? sizeof(float) : 1);
 }
 
-/* Every column of `rows` rows. The inputs stay in the first-level cache while the panels stream past. */
-INLINE void strip(const gemm_job *job, const finishing *how, int rows, size_t first, bool full_range) {
-  cursor at = {.weights = (const int8_t *)job->weights, .data = (const int32_t *)job->column_data};
-  at.offset = first * job->output_stride;
-  EACH(row, rows) at.inputs[row] = (const factor *)(job->input + job->row_offsets[first + row]);
-  if (how->has_weight_zeros) EACH(row, rows) at.totals[row] = row_total(job, at.inputs[row]);
-  ptrdiff_t left = (ptrdiff_t)job->columns;
-  NOT_UNROLLED for (; left > BLOCK / 2; left -= BLOCK) tile(job, how, &at, rows, VECTORS, (size_t)left, full_range);
-  if (left > 0) tile(job, how, &at, rows, VECTORS / 2, (size_t)left, full_range);
+/* Whole strips of rows from `first` on; returns where they end. A strip stays in the first-level cache
+ * while the panels stream past. */
+INLINE size_t strips(const gemm_job *shared, variant kind, size_t first) {
+  const gemm_job job = *shared; /* copies, which no store can alias */
+  const finishing how = *(const finishing *)job.parameters;
+  NOT_UNROLLED for (; job.rows - first >= (size_t)kind.rows; first += kind.rows) {
+    cursor at = {.weights = (const int8_t *)job.weights, .data = (const int32_t *)job.column_data};
+    at.offset = first * job.output_stride;
+    EACH(row, kind.rows) at.inputs[row] = job.input + job.row_offsets[first + row];
+    if (!kind.is_plain && how.has_weight_zeros) EACH(row, kind.rows) at.totals[row] = row_total(shared, at.inputs[row]);
+    ptrdiff_t left = (ptrdiff_t)job.columns;
+    NOT_UNROLLED for (; left > BLOCK / 2; left -= BLOCK) tile(&job, &how, &at, kind, VECTORS, (size_t)left);
+    if (left > 0) tile(&job, &how, &at, kind, VECTORS / 2, (size_t)left);
+  }
+  return first;
 }
 
 INLINE void multiply(const gemm_job *job, bool full_range) {
-  const finishing how = *(const finishing *)job->parameters;
-  size_t row = 0;
-  NOT_UNROLLED for (; job->rows - row >= TILE_ROWS; row += TILE_ROWS) strip(job, &how, TILE_ROWS, row, full_range);
-  NOT_UNROLLED for (; TILE_ROWS > 1 && row < job->rows; row++) strip(job, &how, 1, row, full_range);
+  const finishing *how = (const finishing *)job->parameters;
+  const bool is_plain = !full_range && !how->is_real && !how->has_weight_zeros && job->columns % (BLOCK / 2) == 0;
+  size_t done = 0;
+  if (TILE_ROWS > 1 && job->rows >= TILE_ROWS)
+    done = is_plain ? strips(job, (variant){TILE_ROWS, full_range, true}, 0) : strips(job, (variant){TILE_ROWS, full_range, false}, 0);
+  if (done < job->rows) strips(job, (variant){1, full_range, false}, done);
 }
 
 static void gemm_i8(const gemm_job *job) { multiply(job, false); }

@@ -3,7 +3,7 @@
 every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise_f32']
 every_target += ['copy', 'fourier', 'frame', 'normalize', 'pool', 'reduce', 'resize', 'suppress']
 integer_products = ['gemm_i8', 'depthwise_i8']
-every_target += integer_products + ['map_i8']
+every_target += integer_products + ['map_i8', 'pool_i8']
 
 # zig spells features its own way, so a cross file may replace these flags.
 dot_flags = meson.get_external_property('neon_dot_flags', ['-march=armv8.2-a+dotprod+fp16'])

@@ -33,9 +33,9 @@ INLINE vi8 blended(vi8 a, vi8 b, const blending *how) {
 }
 
 /* Loading starting values again costs a load slot, where a copy would cost a vector one. So hide that they repeat. */
-INLINE void start_sums(vi32 *sums, int vectors, const int32_t *data) {
-  __asm__ volatile("" : "+r"(data));
-  EACH(v, vectors) sums[v] = i32_load(data + v * LANES);
+INLINE void start_sums(vi32 *sums, int vectors, const int32_t **data) {
+  __asm__ volatile("" : "+r"(*data));
+  EACH(v, vectors) sums[v] = i32_load(*data + v * LANES);
 }
 
 /* Multiplies and adds apart, so that targets with no fused multiply-add round alike. */

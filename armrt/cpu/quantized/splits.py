@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 
-from armrt.core import Conv, MatMul, Reinterpret, Slice, elementwise
+import numpy as np
+
+from armrt.core import Conv, MatMul, Reduce, Reinterpret, Slice, elementwise
 from armrt.core.expression import Expr, call
 from armrt.cpu.quantized.operands import LONGEST_SUM, has_codes, scale_and_zero
 from armrt.graph import Node, Op, Value
 from armrt.passes.rewrite import Rule, Uses
-from armrt.tensor import INT8, INT16, Quant
+from armrt.tensor import FLOAT32, INT8, INT16, Quant
+
+_FEWEST_KEPT_WEIGHTS = 1024  # fewer are not worth the steps, and become floats
 
 
 def _is_wide(x: Value) -> bool:
@@ -61,4 +65,21 @@ def _by_halves(op: Op, node: Node, uses: Uses) -> Value | None:
     return elementwise(Expr.__add__, op(*first, *bias), op(*second))
 
 
-RULES = tuple(Rule(op_type, split) for op_type in (Conv, MatMul) for split in (_by_bytes, _by_halves))
+def _by_ranges(op: Op, node: Node, uses: Uses) -> Value | None:
+    """A float input meets 8-bit weights as two bytes an element, scaled to the peak of its row or image."""
+    x, weights, *bias = node.inputs
+    is_conv = isinstance(op, Conv)
+    if x.dtype != FLOAT32 or not weights.constant or weights.type.size < _FEWEST_KEPT_WEIGHTS:
+        return None
+    if not has_codes(weights.type, axis=0 if is_conv else weights.rank - 1) or (is_conv and weights.shape[-1] == 1):
+        return None
+    axes = tuple(range(1 if is_conv else x.rank - 1, x.rank))
+    peaks = Reduce("max", axes)(elementwise(lambda a: call("abs", a), x))
+    steps = elementwise(lambda peak: call("max", peak * (1 / 127), float(np.finfo(FLOAT32).tiny)), peaks)
+    high = elementwise(Expr.__truediv__, x, steps, dtype=INT8, quant=Quant(1))
+    low = elementwise(lambda a, step, whole: a / step - whole, x, steps, high, dtype=INT8, quant=Quant(1 / 254))
+    y = elementwise(lambda whole, rest, step: (whole + rest) * step, op(high, weights), op(low, weights), steps)
+    return elementwise(Expr.__add__, y, *bias) if bias else y
+
+
+RULES = tuple(Rule(op_type, split) for op_type in (Conv, MatMul) for split in (_by_bytes, _by_halves, _by_ranges))

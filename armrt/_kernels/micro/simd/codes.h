@@ -10,12 +10,14 @@
  *   i8_blend(a, a_weight, b, b_weight, offset)     (a * a_weight + b * b_weight + offset) >> BLEND_BITS,
  *                                                  saturated. It must be within 2047 of zero before that
  *   i8_products(sums, a, a_zero, b, b_zero)        sums = (a - a_zero) * (b - b_zero)
+ *   add_codes(sums, x)                             adds each code to its own sum
  *   i8_interleave(to, rows, zero_point)            a block of each of PLANE_ROWS rows, as [16][PLANE_ROWS] factors
  *   add_factors(sums, from)                        adds 16 factors to the lanes of `sums`, in any order
  *   add_taps(sums, taps, inputs, weights)          for each channel, adds the products of up to TAPS_AT_ONCE taps
- *   add_tile(sums, rows, vectors, depth, inputs, at, weights, full_range)
+ *   add_tile(sums, rows, vectors, depth, inputs, weights, full_range)
  *                                                  adds the products of `rows` rows of `depth` factors, which is
- *                                                  DEPTH or LONG_DEPTH, with a panel [depth / DEPTH][16][DEPTH]
+ *                                                  a power of two from DEPTH to LONG_DEPTH, with a panel
+ *                                                  [depth / DEPTH][16][DEPTH]
  *   swizzle_tile(sums, rows, vectors)              moves sums to the order that add_tile keeps them in, and back
  *
  * Where PAIRS_PRODUCTS is set, two products meet in 16 bits, which (-128)^2 twice would overflow. There

@@ -52,6 +52,11 @@ INLINE void i8_products(vi32 *sums, vi8 a, int8_t a_zero, vi8 b, int8_t b_zero) 
   sums[1] = (vi32)_mm256_permute2x128_si256(low, high, 0x31);
 }
 
+INLINE void add_codes(vi32 *sums, vi8 x) {
+  sums[0] += (vi32)_mm256_cvtepi8_epi32((__m128i)x);
+  sums[1] += (vi32)_mm256_cvtepi8_epi32(_mm_unpackhi_epi64((__m128i)x, (__m128i)x));
+}
+
 INLINE void i8_interleave(factor *to, const vi8 *rows, int8_t zero_point) {
   _mm256_storeu_si256((__m256i *)to, centred(zip_low(rows[0], rows[1]), zero_point));
   _mm256_storeu_si256((__m256i *)to + 1, centred(zip_high(rows[0], rows[1]), zero_point));
@@ -75,7 +80,7 @@ INLINE void add_taps(vi32 *sums, int taps, const factor *const *inputs, const ta
 
 INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) { (void)sums, (void)rows, (void)vectors; }
 
-INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs, ptrdiff_t at,
+INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs,
                      const int8_t *weights, bool full_range) {
   (void)full_range;
   EACH(step, depth / DEPTH) {
@@ -83,7 +88,7 @@ INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, con
     EACH(v, vectors) panel[v] = widened(i8_load(weights + (step * VECTORS + v) * BLOCK));
     EACH(row, rows) {
       int32_t pair;
-      memcpy(&pair, inputs[row] + at + step * DEPTH, sizeof pair);
+      memcpy(&pair, inputs[row] + step * DEPTH, sizeof pair);
       EACH(v, vectors) sums[row][v] = add_pairs(sums[row][v], _mm256_set1_epi32(pair), panel[v]);
     }
   }

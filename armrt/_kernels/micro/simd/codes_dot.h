@@ -11,10 +11,7 @@ INLINE void i8_interleave(factor *to, const vi8 *rows, int8_t zero_point) {
   (void)zero_point;
   int8x16x2_t even = vzipq_s8((int8x16_t)rows[0], (int8x16_t)rows[2]);
   int8x16x2_t odd = vzipq_s8((int8x16_t)rows[1], (int8x16_t)rows[3]);
-  EACH(half, 2) {
-    vst1q_s8(to + 2 * half * BLOCK, vzip1q_s8(even.val[half], odd.val[half]));
-    vst1q_s8(to + (2 * half + 1) * BLOCK, vzip2q_s8(even.val[half], odd.val[half]));
-  }
+  EACH(half, 2) vst2q_s8(to + 2 * half * BLOCK, ((int8x16x2_t){{even.val[half], odd.val[half]}}));
 }
 
 INLINE vi32 add_factors(vi32 sums, const factor *from) { return vdotq_s32(sums, vld1q_s8(from), vdupq_n_s8(1)); }
@@ -37,11 +34,11 @@ INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) {
   }
 }
 
-INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs, ptrdiff_t at,
+INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs,
                      const int8_t *weights, bool full_range) {
   (void)full_range;
   EACH(step, depth / DEPTH) EACH(pair, (rows + 1) / 2) {
-    const factor *upper = inputs[2 * pair] + at, *lower = inputs[2 * pair + (rows > 1)] + at;
+    const factor *upper = inputs[2 * pair], *lower = inputs[2 * pair + (rows > 1)];
     int8x16_t x = vcombine_s8(vld1_s8(upper + step * DEPTH), vld1_s8(lower + step * DEPTH));
     EACH(v, 2 * vectors) {
       vi32 *sum = &sums[2 * pair + v % 2][v / 2];
@@ -56,13 +53,6 @@ enum { DEPTH = 4 };
 
 INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) { (void)sums, (void)rows, (void)vectors; }
 
-/* Four codes, with no alignment, in every lane. */
-INLINE int8x16_t four_codes(const factor *from) {
-  int32_t codes;
-  memcpy(&codes, from, sizeof codes);
-  return vreinterpretq_s8_s32(vdupq_n_s32(codes));
-}
-
 INLINE vi32 dot_by_lane(vi32 sums, int8x16_t weights, int8x16_t x, int lane) {
   return lane == 0   ? vdotq_laneq_s32(sums, weights, x, 0)
          : lane == 1 ? vdotq_laneq_s32(sums, weights, x, 1)
@@ -70,11 +60,11 @@ INLINE vi32 dot_by_lane(vi32 sums, int8x16_t weights, int8x16_t x, int lane) {
                      : vdotq_laneq_s32(sums, weights, x, 3);
 }
 
-INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs, ptrdiff_t at,
+INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs,
                      const int8_t *weights, bool full_range) {
   (void)full_range;
   int8x16_t held[TILE_ROWS];
-  EACH(row, rows) held[row] = depth == LONG_DEPTH ? vld1q_s8(inputs[row] + at) : four_codes(inputs[row] + at);
+  EACH(row, rows) held[row] = first_codes(inputs[row], depth);
   EACH(step, depth / DEPTH) EACH(v, vectors) {
     int8x16_t panel = vld1q_s8(weights + (step * VECTORS + v) * BLOCK);
     EACH(row, rows) sums[row][v] = dot_by_lane(sums[row][v], panel, held[row], step);

@@ -26,6 +26,7 @@ INLINE int8x8_t blend_half(int8x8_t a, int16_t a_weight, int8x8_t b, int16_t b_w
   int16x8_t x = vshll_n_s8(a, 7), y = vshll_n_s8(b, 7);
   int32x4_t low = vmlal_n_s16(vmull_n_s16(vget_low_s16(x), a_weight), vget_low_s16(y), b_weight);
   int32x4_t high = vmlal_n_s16(vmull_n_s16(vget_high_s16(x), a_weight), vget_high_s16(y), b_weight);
+  __asm__("" : "+w"(low), "+w"(high)); /* or the offset is copied, to start each sum */
   int32x4_t shifted = vshlq_n_s32(vdupq_n_s32(offset), 7);
   return vqshrn_n_s16(vcombine_s16(vaddhn_s32(low, shifted), vaddhn_s32(high, shifted)), BLEND_BITS + 7 - 16);
 }
@@ -42,6 +43,26 @@ INLINE void i8_products(vi32 *sums, vi8 a, int8_t a_zero, vi8 b, int8_t b_zero) 
     sums[2 * half] = (vi32)vmull_s16(vget_low_s16(x), vget_low_s16(y));
     sums[2 * half + 1] = (vi32)vmull_s16(vget_high_s16(x), vget_high_s16(y));
   }
+}
+
+INLINE void add_halves(vi32 *sums, int16x8_t x) {
+  sums[0] = (vi32)vaddw_s16((int32x4_t)sums[0], vget_low_s16(x));
+  sums[1] = (vi32)vaddw_s16((int32x4_t)sums[1], vget_high_s16(x));
+}
+
+INLINE void add_codes(vi32 *sums, vi8 x) {
+  add_halves(sums, vmovl_s8(low_codes(x)));
+  add_halves(sums + 2, vmovl_s8(high_codes(x)));
+}
+
+/* The first `count` bytes of a vector, with no alignment. The rest may be anything. */
+INLINE int8x16_t first_codes(const factor *from, size_t count) {
+  uint32_t word = 0;
+  if (count == BLOCK) return vld1q_s8(from);
+  if (count < BLOCK / 2) memcpy(&word, from, count);
+  uint32x2_t low = count < BLOCK / 2 ? (uint32x2_t){word, 0} : vreinterpret_u32_s8(vld1_s8(from));
+  return (int8x16_t)(count < BLOCK / 2 ? __builtin_shufflevector(low, low, 0, -1, -1, -1)
+                                       : __builtin_shufflevector(low, low, 0, 1, -1, -1));
 }
 
 #ifdef __ARM_FEATURE_DOTPROD

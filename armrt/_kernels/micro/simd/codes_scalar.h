@@ -30,6 +30,8 @@ INLINE void i8_products(vi32 *sums, vi8 a, int8_t a_zero, vi8 b, int8_t b_zero) 
   EACH_CODE sums[i][0] = (a[i] - a_zero) * (b[i] - b_zero);
 }
 
+INLINE void add_codes(vi32 *sums, vi8 x) { EACH_CODE sums[i] += x[i]; }
+
 INLINE void i8_interleave(factor *to, const vi8 *rows, int8_t zero_point) {
   (void)zero_point;
   memcpy(to, rows, BLOCK);
@@ -50,8 +52,8 @@ INLINE void add_taps(vi32 *sums, int taps, const factor *const *inputs, const ta
 
 INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) { (void)sums, (void)rows, (void)vectors; }
 
-INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs, ptrdiff_t at,
+INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs,
                      const int8_t *weights, bool full_range) {
   (void)rows, (void)depth, (void)full_range;
-  EACH(v, vectors) sums[0][v] = add_wrapping(sums[0][v], inputs[0][at] * weights[v]);
+  EACH(v, vectors) sums[0][v] = add_wrapping(sums[0][v], inputs[0][0] * weights[v]);
 }

@@ -21,33 +21,38 @@ INLINE void add_taps(vi32 *sums, int taps, const factor *const *inputs, const ta
   EACH(half, 2) {
     int16x8_t products = vmull_s8(half_of(vld1q_s8(inputs[0]), half), half_of(weights[0], half));
     if (taps > 1) products = vmlal_s8(products, half_of(vld1q_s8(inputs[1]), half), half_of(weights[1], half));
-    sums[2 * half] = (vi32)vaddw_s16((int32x4_t)sums[2 * half], vget_low_s16(products));
-    sums[2 * half + 1] = (vi32)vaddw_s16((int32x4_t)sums[2 * half + 1], vget_high_s16(products));
+    add_halves(sums + 2 * half, products);
   }
 }
 
 INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) { (void)sums, (void)rows, (void)vectors; }
 
-INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs, ptrdiff_t at,
+/* The empty statements keep compilers from running far ahead with the products, and out of registers. */
+INLINE void add_pairs(vi32 *sums, int16x8_t products) {
+  int32x4_t result = vpadalq_s16((int32x4_t)*sums, products);
+  __asm__ volatile("" : "+w"(result));
+  *sums = (vi32)result;
+}
+
+INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs,
                      const int8_t *weights, bool full_range) {
   int16x4_t held[TILE_ROWS];
-  EACH(row, rows) {
-    int16_t pair;
-    memcpy(&pair, inputs[row] + at, sizeof pair);
-    held[row] = depth == DEPTH ? vdup_n_s16(pair) : vreinterpret_s16_s8(vld1_s8(inputs[row] + at));
-  }
-  EACH(step, (depth + DEPTH) / (2 * DEPTH)) EACH(row, rows) {
-    int8x16_t first = vreinterpretq_s8_s16(step ? vdupq_lane_s16(held[row], 2) : vdupq_lane_s16(held[row], 0));
-    int8x16_t second = vreinterpretq_s8_s16(step ? vdupq_lane_s16(held[row], 3) : vdupq_lane_s16(held[row], 1));
-    EACH(v, vectors) {
-      const int8_t *panel = weights + (step * VECTORS + v / 2) * BLOCK;
-      int16x8_t products = vmull_s8(half_of(first, v % 2), half_of(vld1q_s8(panel), v % 2));
-      if (depth > DEPTH) {
-        int8x8_t x = half_of(second, v % 2), w = half_of(vld1q_s8(panel + DEPTH * BLOCK), v % 2);
-        if (full_range) sums[row][v] = (vi32)vpadalq_s16((int32x4_t)sums[row][v], products);
-        products = full_range ? vmull_s8(x, w) : vmlal_s8(products, x, w);
+  EACH(row, rows) held[row] = vreinterpret_s16_s8(vget_low_s8(first_codes(inputs[row], depth)));
+  EACH(step, (depth + DEPTH) / (2 * DEPTH)) {
+    int8x16_t panel[2][VECTORS / 2];
+    EACH(i, depth > DEPTH ? 2 : 1) EACH(v, vectors / 2) panel[i][v] = vld1q_s8(weights + (step * VECTORS + 2 * i + v) * BLOCK);
+    EACH(row, rows) {
+      __asm__ volatile("" : "+w"(held[row]) : : "memory");
+      int8x16_t first = vreinterpretq_s8_s16(step ? vdupq_lane_s16(held[row], 2) : vdupq_lane_s16(held[row], 0));
+      int8x16_t second = vreinterpretq_s8_s16(step ? vdupq_lane_s16(held[row], 3) : vdupq_lane_s16(held[row], 1));
+      int16x8_t products[VECTORS];
+      EACH(v, vectors) products[v] = vmull_s8(half_of(first, v % 2), half_of(panel[0][v / 2], v % 2));
+      EACH(v, vectors * (depth > DEPTH)) {
+        int8x8_t x = half_of(second, v % 2), w = half_of(panel[1][v / 2], v % 2);
+        if (full_range) add_pairs(&sums[row][v], products[v]);
+        products[v] = full_range ? vmull_s8(x, w) : vmlal_s8(products[v], x, w);
       }
-      sums[row][v] = (vi32)vpadalq_s16((int32x4_t)sums[row][v], products);
+      EACH(v, vectors) add_pairs(&sums[row][v], products[v]);
     }
   }
 }

@@ -1,0 +1,46 @@
+"""Lowers averages and sums of 8-bit tensors. The codes add up exactly, so every target gives the same bits."""
+
+from __future__ import annotations
+
+import math
+
+from armrt.core import Pool, Reduce, Reinterpret, Reshape, elementwise
+from armrt.cpu.lowering import Layer, lowers
+from armrt.cpu.operators.pool import STILL, Sweep, slide, sweeps_of
+from armrt.cpu.operators.reduction import adjacent_runs
+from armrt.cpu.quantized.operands import has_codes, scale_and_zero
+from armrt.cpu.quantized.signs import signed
+from armrt.graph import Value, constant
+from armrt.tensor import FLOAT32, Quant
+
+_LONGEST_WINDOW = 2**31 // 256
+_FEWEST_CHANNELS = 8  # with fewer, most of a vector would be idle
+
+
+def _summed(x: Value, down: Sweep, across: Sweep, layer: Layer) -> Value:
+    output = layer.outputs[0]
+    return slide("pool_sum_i8", x, down, across, output, layer.machine, constant(scale_and_zero(x.type), FLOAT32))
+
+
+@lowers(Pool, priority=1)
+def average_pool(op: Pool, layer: Layer) -> Value | None:
+    (x,) = layer.inputs
+    if op.kind != "average" or not has_codes(x.type) or x.rank > 4 or math.prod(op.window) > _LONGEST_WINDOW:
+        return None
+    down, across = [STILL] * (x.rank == 3) + sweeps_of(op, layer)
+    return _summed(signed(x), down, across, layer)
+
+
+@lowers(Reduce, priority=1)
+def reduce(op: Reduce, layer: Layer) -> Value | None:
+    (x,) = layer.inputs
+    if op.kind not in ("sum", "mean") or not has_codes(x.type) or not x.type.size:
+        return None
+    runs, count = adjacent_runs(x.shape, op.axes), x.type.size // layer.outputs[0].size
+    divisor = count if op.kind == "mean" else 1
+    if len(runs) == 1 and runs[0][2] >= _FEWEST_CHANNELS and count <= _LONGEST_WINDOW:
+        return _summed(Reshape(runs[0])(signed(x)), STILL, Sweep(count, count, count, 1, 0, [divisor]), layer)
+    # Whole numbers add up exactly in float32 too, in any order, as far as 2^24.
+    scale, zero_point = scale_and_zero(x.type)
+    steps = elementwise(lambda step: step, Reinterpret(x.dtype, Quant(1, zero_point))(x))
+    return elementwise(lambda total: total * (scale / divisor), Reduce("sum", op.axes)(steps))
