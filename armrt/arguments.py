@@ -103,10 +103,11 @@ def _from_literal(array: Array, dtype: DType) -> Array:
     return converted if holds else array
 
 
-def checked_outputs(out: Array | Sequence[Array], types: Sequence[TensorType], inputs: Sequence[Array]) -> list[Array]:
+def checked_outputs(out: Array | Sequence[Array], types: Sequence[TensorType], inputs: Sequence[Any]) -> list[Array]:
     """The caller's own output arrays, which the run will write in place."""
     arrays = list(out) if isinstance(out, list | tuple) else [out]
     require(len(arrays) == len(types), f"the model has {len(types)} output(s), but out= has {len(arrays)}")
+    read = [item for item in inputs if isinstance(item, np.ndarray)]
     checked: list[Array] = []
     for index, (array, tensor) in enumerate(zip(arrays, types, strict=True)):
         if not isinstance(array, np.ndarray):
@@ -115,7 +116,7 @@ def checked_outputs(out: Array | Sequence[Array], types: Sequence[TensorType], i
             raise InputError(f"out[{index}] must be {tensor}, but is {array.dtype}{list(array.shape)}")
         require(array.flags.writeable, f"out[{index}] is read-only")
         require(array.flags.c_contiguous and array.flags.aligned, f"out[{index}] must be contiguous and aligned")
-        overlaps = any(np.may_share_memory(array, other) for other in (*inputs, *checked))
+        overlaps = any(np.may_share_memory(array, other) for other in (*read, *checked))
         require(not overlaps, f"out[{index}] overlaps an input or another output")
         checked.append(array)
     return checked

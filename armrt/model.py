@@ -143,7 +143,7 @@ class Model(Caller):
         if out is None:
             outputs = [np.empty(tensor.shape, tensor.dtype) for tensor in compiled.outputs]
         else:
-            outputs = checked_outputs(out, compiled.outputs, inputs)
+            outputs = checked_outputs(out, compiled.outputs, [*inputs, *given])
         with self._lock:
             if self._executable is None or compiled is not self._compiled:
                 self._compiled, self._executable = compiled, compiled.executable.clone()
