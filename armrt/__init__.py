@@ -24,6 +24,7 @@ __all__ = [
     "ModelError",
     "Quant",
     "UnsupportedError",
+    "compat",
     "compile",
     "load",
     "memory",
@@ -32,11 +33,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from armrt import ops, vision
+    from armrt import compat, ops, vision
 else:
 
     def __getattr__(name: str) -> object:
         """Imports the larger modules on first use, which spares a program that only loads models."""
-        if name in ("ops", "vision"):
+        if name in ("compat", "ops", "vision"):
             return import_module(f"armrt.{name}")
         raise AttributeError(f"module 'armrt' has no attribute {name!r}")

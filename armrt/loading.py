@@ -24,7 +24,7 @@ _MOST_THREADS = 256
 
 
 def load(
-    source: PathOrBytes,
+    source: PathOrBytes | Source,
     *,
     backends: str | Sequence[str] = ("cpu",),
     threads: int | None = None,
@@ -58,7 +58,7 @@ def load(
     """
     options = _options(backends, threads, precision, strict, device, tune, cache_dir)
     stopwatch = log.Stopwatch()
-    file = Source(source)
+    file = source if isinstance(source, Source) else Source(source)
     log.debug("loading %d bytes from %r", len(file.data), str(file.path or "memory"))
     network = formats.read(file, signature, custom_ops or {})
     stopwatch.lap("read")

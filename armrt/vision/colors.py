@@ -29,7 +29,7 @@ def color_matrix(frame: FrameFormat, color_space: str, order: str, channels: int
     else:
         to_rgb = np.eye(4)[[0, 0, 0] if frame.name == "grey" else [frame.name.index(color) for color in "rgb"]]
     if channels == 1:
-        return np.array([luma]) @ to_rgb
+        return np.asarray(np.dot([luma], to_rgb))
     return to_rgb if order == "rgb" else to_rgb[::-1]
 
 
