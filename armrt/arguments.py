@@ -32,6 +32,10 @@ def fits(declared: Sequence[int | None] | None, shape: Shape) -> bool:
     return len(declared) == len(shape) and all(a in (None, b) for a, b in zip(declared, shape, strict=True))
 
 
+def fixed_shape(spec: Spec) -> Shape | None:
+    return None if spec.shape is None or None in spec.shape else tuple(size or 0 for size in spec.shape)
+
+
 def _shape_hint(spec: Spec, shape: Shape) -> str:
     if fits(spec.shape, (1, *shape)):
         return "; it seems to lack the batch axis, which array[None] adds"

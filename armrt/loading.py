@@ -10,6 +10,7 @@ from dataclasses import replace
 from numbers import Integral
 
 from armrt import formats, log
+from armrt.arguments import fixed_shape
 from armrt.backend import Options
 from armrt.compiler import Compiler
 from armrt.errors import InputError, ModelError, require
@@ -170,10 +171,6 @@ def _overridden(spec: Spec, shape: Shape | None) -> Spec:
     return replace(spec, shape=tuple(None if old is None else new for old, new in zip(spec.shape, shape, strict=True)))
 
 
-def _fixed_shape(spec: Spec) -> Shape | None:
-    return None if spec.shape is None or None in spec.shape else tuple(size or 0 for size in spec.shape)
-
-
 def _model(
     network: Network,
     options: Options,
@@ -191,7 +188,7 @@ def _model(
     given = {} if shapes is None else _shapes_by_name(inputs, shapes)
     network = replace(network, shapes={**network.shapes, **given}, float_io=float_io)
     inputs = [_overridden(spec, network.shapes.get(spec.name)) for spec in inputs]
-    first = [{**network.default_shapes, **network.shapes}.get(spec.name, _fixed_shape(spec)) for spec in inputs]
+    first = [{**network.default_shapes, **network.shapes}.get(spec.name, fixed_shape(spec)) for spec in inputs]
     try:
         compiled = None if None in first else compiler.ahead([shape or () for shape in first])
     except InputError as error:
@@ -200,6 +197,6 @@ def _model(
         if not network.default_shapes:
             raise ModelError(f"the model's own shapes do not agree: {error}") from None
         compiled = None  # a file's suggestion for an open dimension is often 1, too small for its layers
-    if compiled is not None and all(_fixed_shape(spec) is not None for spec in inputs):
+    if compiled is not None and all(fixed_shape(spec) is not None for spec in inputs):
         results = [Spec(spec.name, *tensor) for spec, tensor in zip(results, compiled.outputs, strict=True)]
     return Model(network, compiler, tuple(inputs), tuple(results), compiled)

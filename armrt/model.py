@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -96,6 +99,12 @@ class Model(Caller):
         """Another model over the same weights, with fresh state and an arena of its own."""
         return Model(self._network, self._compiler, self._inputs, self._outputs, self._compiled)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an .armrt file, which `armrt.load` reads on any machine. Its state starts afresh there."""
+        from armrt import saving  # noqa: PLC0415 - a model that only runs never loads it
+
+        saving.save(self._network, self._compiler, self._inputs, path)
+
     def profile(self, *arrays: Any, runs: int | None = None) -> Profile:
         """Times each step on these inputs, over `runs` or for about a second. The model's state stays as it is."""
         from armrt.profiling.measure import measure  # noqa: PLC0415 - a model that only runs never loads it
@@ -157,6 +166,29 @@ class Model(Caller):
         if self._compiled is None:
             raise InputError("this depends on the model's inputs: run it once first, or load it with shapes=")
         return self._compiled
+
+    def __copy__(self) -> Model:
+        """A clone that starts from this model's current state. Weights never change, so they are shared."""
+        twin = self.clone()
+        twin._state = self._copy_of_state()
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Model:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles by content, and compiles anew on arrival, where the processor may be another."""
+        from armrt import loading, saving  # noqa: PLC0415 - both build on this module
+
+        options = self._compiler.options
+        is_portable = isinstance(options.device, Integral | str | None)
+        require(is_portable, "a pyopencl device cannot be pickled; give device= as an index or a name")
+        data, functions = saving.to_bytes(self._network)
+        return partial(loading.load, data, custom_ops=functions, **vars(options)), (), self._copy_of_state()
+
+    def __setstate__(self, state: list[Array]) -> None:
+        for array, saved in zip(self._state, state, strict=True):
+            array[...] = saved
 
     def __repr__(self) -> str:
         ends = (", ".join(spec.name for spec in side) for side in (self._inputs, self._outputs))

@@ -22,6 +22,7 @@ QUICK_SELECTION = [
     "--sample=12",
     PROJECT / "tests/cpu/test_targets.py",
     PROJECT / "tests/operators",
+    PROJECT / "tests/formats/saved/test_promise.py",
 ]
 
 

@@ -1,0 +1,125 @@
+"""The types, operators, fields and primitives that a file may name.
+
+Files outlive the code, so these are spelled out here and not derived from it. An entry may be added,
+but never changed or removed: after a refactor, the old spelling must still give the old meaning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from armrt import core, tensor
+from armrt.core.expression import Expr
+from armrt.errors import InputError, require
+from armrt.graph import Graph, Op
+from armrt.tensor import DType, Quant
+
+DTYPES: dict[str, DType] = {
+    "float32": tensor.FLOAT32,
+    "float16": tensor.FLOAT16,
+    "bfloat16": tensor.BFLOAT16,
+    "int8": tensor.INT8,
+    "uint8": tensor.UINT8,
+    "int16": tensor.INT16,
+    "int32": tensor.INT32,
+    "int64": tensor.INT64,
+    "bool": tensor.BOOL,
+}
+
+PRIMITIVES = {
+    **dict.fromkeys(("abs", "neg", "floor", "ceil", "round", "sqrt", "exp", "log", "sigmoid", "tanh"), 1),
+    **dict.fromkeys(("erf", "sin", "cos", "to_int", "to_real"), 1),
+    **dict.fromkeys(("add", "sub", "mul", "div", "fmod", "pow", "min", "max", "equal", "less", "less_equal"), 2),
+    **dict.fromkeys(("atan2", "bit_and", "bit_or", "bit_xor"), 2),
+    "select": 3,
+}
+"""The number of operands that each takes."""
+
+Kind = Callable[[Any], Any]
+"""Returns a field in the one form that its operator expects, or raises."""
+_Class = TypeVar("_Class")
+
+
+def instance(kind: type[_Class], value: object) -> _Class:
+    if not isinstance(value, kind):
+        raise InputError(f"{type(value).__name__} stands where {kind.__name__} is needed")
+    return value
+
+
+def integer(value: Any) -> int:
+    require(isinstance(value, int | np.integer) and -(1 << 63) <= value < 1 << 63, "a 64-bit integer is needed")
+    return int(value)
+
+
+def _of(kind: type) -> Kind:
+    return lambda value: instance(kind, value)
+
+
+def _optional(kind: Kind) -> Kind:
+    return lambda value: None if value is None else kind(value)
+
+
+def _many(kind: Kind) -> Kind:
+    return lambda values: tuple(map(kind, values))
+
+
+def _pair(kind: Kind) -> Kind:
+    def checked(values: Any) -> tuple[Any, Any]:
+        first, second = values
+        return kind(first), kind(second)
+
+    return checked
+
+
+class Choice(tuple[str, ...]):
+    """One of these words."""
+
+    def __call__(self, word: str) -> str:
+        require(word in self, f"{word!r} is none of {', '.join(self)}")
+        return word
+
+
+class Spelling(NamedTuple):
+    op_type: type[Op]
+    fields: Mapping[str, Kind]
+
+
+_INTEGERS = _many(integer)
+_PADS = _many(_pair(integer))
+_STORAGE = {"dtype": _of(np.dtype), "quant": _optional(_of(Quant))}
+_WINDOW = {"strides": _INTEGERS, "dilations": _INTEGERS, "pads": _PADS}
+
+OPERATORS = {
+    "arg_reduce": Spelling(core.ArgReduce, {"kind": Choice(("min", "max")), "axis": integer, "dtype": _of(np.dtype)}),
+    "concat": Spelling(core.Concat, {"axis": integer}),
+    "conv": Spelling(core.Conv, {**_WINDOW, "groups": integer}),
+    "conv_transpose": Spelling(core.ConvTranspose, {**_WINDOW, "groups": integer}),
+    "cum_sum": Spelling(core.CumSum, {"axis": integer}),
+    "gather": Spelling(core.Gather, {"axis": integer}),
+    "if": Spelling(core.If, {"then": _of(Graph), "otherwise": _of(Graph)}),
+    "map": Spelling(core.Map, {"expr": _of(Expr), **_STORAGE}),
+    "mat_mul": Spelling(core.MatMul, {}),
+    "non_max_suppression": Spelling(
+        core.NonMaxSuppression, {"capacity": integer, "iou_threshold": float, "score_threshold": float, "sigma": float}
+    ),
+    "normalize": Spelling(core.Normalize, {"axes": _INTEGERS, "epsilon": float, "center": bool}),
+    "pad": Spelling(core.Pad, {"pads": _PADS}),
+    "pool": Spelling(core.Pool, {**_WINDOW, "window": _INTEGERS, "kind": Choice(("max", "average")), "counted": _PADS}),
+    "real_fft": Spelling(core.RealFft, {}),
+    "reduce": Spelling(core.Reduce, {"kind": Choice(("sum", "mean", "product", "min", "max")), "axes": _INTEGERS}),
+    "reinterpret": Spelling(core.Reinterpret, _STORAGE),
+    "reshape": Spelling(core.Reshape, {"shape": _INTEGERS}),
+    "resize": Spelling(
+        core.Resize,
+        {"kind": Choice(("nearest", "linear")), "size": _pair(integer), "steps": _pair(float), "offsets": _pair(float)},
+    ),
+    "scatter": Spelling(core.Scatter, {"kind": Choice(("replace", "add", "mul", "min", "max"))}),
+    "slice": Spelling(core.Slice, {"starts": _INTEGERS, "steps": _INTEGERS, "shape": _INTEGERS}),
+    "softmax": Spelling(core.Softmax, {"axis": integer, "log": bool}),
+    "top_k": Spelling(core.TopK, {"count": integer, "largest": bool}),
+    "transpose": Spelling(core.Transpose, {"axes": _INTEGERS}),
+    "while": Spelling(core.While, {"condition": _of(Graph), "body": _of(Graph)}),
+}

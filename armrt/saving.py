@@ -1,0 +1,97 @@
+"""Decides what of a model goes into an .armrt file, and puts the file in place."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from armrt import passes
+from armrt.arguments import fixed_shape
+from armrt.compiler import Compiler
+from armrt.core import Custom, Map
+from armrt.errors import Error, require
+from armrt.formats.saved.writing import write
+from armrt.graph import Graph, State, Value, graph_of
+from armrt.network import CustomOps, Network
+from armrt.tensor import FLOAT32, Spec
+
+
+def save(network: Network, compiler: Compiler, inputs: Sequence[Spec], path: str | os.PathLike[str]) -> None:
+    require(isinstance(path, str | os.PathLike), f"save() takes a path, not {type(path).__name__}")
+    optimized = _optimized(network, compiler, inputs)
+    try:
+        _replace(Path(os.path.realpath(path)), optimized or _open(network))
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from error
+
+
+def to_bytes(network: Network) -> tuple[bytes, CustomOps]:
+    """The graph as it was loaded, so that a copy does all that the original can, and the functions that it calls."""
+    file = io.BytesIO()
+    functions = write(_open(network), file)
+    return file.getvalue(), functions
+
+
+def _replace(path: Path, network: Network) -> None:
+    """The old file is never written to, so it survives a failure, and whoever has mapped it can go on."""
+    require(path.is_file() or not path.exists(), f"cannot write {path}: it is not a regular file")
+    with tempfile.TemporaryDirectory(prefix=".armrt-", dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        with draft.open("wb") as file:
+            write(network, file)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def _ends(graph: Graph) -> dict[str, Value]:
+    return dict(zip([*graph.input_names, *graph.output_names], [*graph.inputs, *graph.outputs], strict=True))
+
+
+def _open(network: Network) -> Network:
+    return replace(network, tensors=network.layer_outputs() | _ends(network.graph))
+
+
+def _optimized(network: Network, compiler: Compiler, inputs: Sequence[Spec]) -> Network | None:
+    """The graph after the passes, unless it depends on what a call brings, or on the user's functions."""
+    shapes = [shape for shape in map(fixed_shape, inputs) if shape is not None]
+    if len(shapes) < len(inputs) or compiler.ahead(shapes) is None:
+        return None
+    original = network.graph
+    own = dict(zip(original.output_names, original.outputs, strict=True))
+    named = {name: value for name, value in network.layer_outputs().items() if name not in own}
+    built = compiler.for_graph(network.with_outputs(own | named).graph).build(shapes, {})
+    inner = built.outputs[len(own) : len(own) + len(named)]
+    settled = graph_of(built.inputs, [*built.outputs[: len(own)], *built.outputs[len(own) + len(named) :]])
+    passes.optimize(settled)
+    if _has_custom(settled):
+        return None
+
+    graph = graph_of(settled.inputs[: len(shapes)], settled.outputs[: len(own)])
+    graph.input_names, graph.output_names = original.input_names, original.output_names
+    initials = (state.initial for state in original.states)
+    graph.states = list(map(State, settled.inputs[len(shapes) :], initials, settled.outputs[len(own) :]))
+    alive = set(graph.nodes())
+    candidates = zip(named, map(_quantized, inner) if network.float_io else inner, strict=True)
+    tensors = {name: value for name, value in candidates if value.node in alive}
+    return replace(network, graph=graph, tensors=tensors | _ends(graph), shapes={}, default_shapes={})
+
+
+def _quantized(value: Value) -> Value:
+    """What `value` only dequantizes, if anything. Under `float_io` the two come out alike."""
+    node = value.node
+    converts = node and isinstance(node.op, Map) and node.op.expr.name == "input" and len(node.inputs) == 1
+    return node.inputs[0] if node and converts and node.inputs[0].quant and value.dtype == FLOAT32 else value
+
+
+def _has_custom(graph: Graph) -> bool:
+    ops = [node.op for node in graph.nodes()]
+    inner = (field for op in ops for field in vars(op).values() if isinstance(field, Graph))
+    return any(isinstance(op, Custom) for op in ops) or any(map(_has_custom, inner))
