@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import threading
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -32,7 +31,7 @@ def _start_backends(options: Options) -> dict[str, Backend]:
         except DeviceError as error:
             if not started and name == options.backends[-1]:
                 raise
-            warnings.warn(f"running without the {name} back end: {error}", stacklevel=5)
+            log.warn(f"running without the {name} back end: {error}")
     return started | {"reference": backend.create("reference", options)}
 
 
@@ -173,7 +172,7 @@ class Compiler:
             raise UnsupportedError(f"no chosen back end takes {reasons}. Without strict=True they run in NumPy")
         if strays and not self._has_warned:
             self._has_warned = True
-            warnings.warn(f"{len(strays)} step(s) will run slowly, in NumPy: {reasons}", stacklevel=2)
+            log.warn(f"{len(strays)} step(s) will run slowly, in NumPy: {reasons}")
 
 
 class _NeedsInputs(NotYetKnown):

@@ -18,7 +18,7 @@ from armrt.formats.source import PathOrBytes, Source
 from armrt.graph import Graph, Value
 from armrt.model import Model
 from armrt.network import CustomOps, Network
-from armrt.tensor import Shape, Spec
+from armrt.tensor import Shape, Spec, check_size
 
 Shapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 _MOST_THREADS = 256
@@ -58,12 +58,15 @@ def load(
         custom_ops: Python functions on arrays, by the name of the operator that each stands in for.
     """
     options = _options(backends, threads, precision, strict, device, tune, cache_dir)
+    functions = {} if custom_ops is None else custom_ops
+    well_formed = isinstance(functions, Mapping) and all(map(callable, functions.values()))
+    require(well_formed, f"custom_ops must be a dict of functions by name, not {custom_ops!r}")
     stopwatch = log.Stopwatch()
     file = source if isinstance(source, Source) else Source(source)
     log.debug("loading %d bytes from %r", len(file.data), str(file.path or "memory"))
-    network = formats.read(file, signature, custom_ops or {})
+    network = formats.read(file, signature, functions)
     stopwatch.lap("read")
-    network = replace(network, custom_ops=dict(custom_ops or {}), phases=stopwatch.phases)
+    network = replace(network, custom_ops=dict(functions), phases=stopwatch.phases)
     return _model(network, options, shapes, outputs, float_io, file)
 
 
@@ -161,6 +164,7 @@ def _shapes_by_name(inputs: Sequence[Spec], shapes: Shapes) -> dict[str, Shape]:
         require(sizes, f"the shape of {name!r} must be a tuple of sizes, not {shape!r}")
         declared = specs[name].shape
         require(declared is None or len(declared) == len(shape), f"input {name!r} has shape {declared}, not {shape}")
+        check_size(map(int, shape))
     return {name: tuple(map(int, shape)) for name, shape in shapes.items()}
 
 

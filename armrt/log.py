@@ -1,9 +1,10 @@
-"""What armrt tells the `armrt` logger, and the timing of a load's phases."""
+"""Warnings, the `armrt` logger, and the timing of a load's phases."""
 
 from __future__ import annotations
 
 import sys
 import time
+import warnings
 
 
 def debug(message: str, *arguments: object) -> None:
@@ -12,6 +13,14 @@ def debug(message: str, *arguments: object) -> None:
         import logging  # noqa: PLC0415
 
         logging.getLogger("armrt").debug(message, *arguments, stacklevel=2)
+
+
+def warn(message: str) -> None:
+    """Warns at the line of the user's program that called armrt."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "armrt":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class Stopwatch:
