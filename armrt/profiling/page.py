@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ _HEAD = """<!DOCTYPE html>
 <style>
 :root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif }
 body { max-width: 1240px; margin: 2em auto; padding: 0 1em }
-h2 { margin-top: 1.6em }
+h2 { margin: 1.4em 0 .5em } section p { margin: 0 0 .5em }
 dl { display: grid; grid-template-columns: max-content auto; gap: .2em 1.5em }
 dt, th { font-weight: 600 } dd { margin: 0 }
 section { overflow-x: auto }
@@ -40,24 +41,29 @@ def _text(text: str) -> str:
     return html.escape(printable(text)).encode("ascii", "xmlcharrefreplace").decode()
 
 
+def _family(step: Timing) -> str:
+    """The first word of a kernel's name, such as "gemm" or "depthwise"."""
+    return step.kernel.replace(" ", "_").partition("_")[0]
+
+
 class _Palette:
-    """A colour for each of the operators that take the most time."""
+    """A colour for each of the families of kernel that take the most time."""
 
     def __init__(self, steps: Sequence[Timing]) -> None:
-        self._shares: dict[str, float] = {}
+        self._shares: defaultdict[str, float] = defaultdict(float)
         for step in steps:
-            self._shares[step.op] = self._shares.get(step.op, 0) + step.share
-        self._colours = dict(zip(sorted(self._shares, key=lambda op: -self._shares[op]), _COLOURS, strict=False))
+            self._shares[_family(step)] += step.share
+        self._colours = dict(zip(sorted(self._shares, key=lambda x: -self._shares[x]), _COLOURS, strict=False))
 
     def of(self, step: Timing) -> str:
-        return self._colours.get(step.op, _OTHER_COLOUR)
+        return self._colours.get(_family(step), _OTHER_COLOUR)
 
     def legend(self) -> str:
         keys = (
-            f'<span class="key" style="background: {colour}"></span>{_text(op)} {self._shares[op]:.1%}'
-            for op, colour in self._colours.items()
+            f'<span class="key" style="background: {colour}"></span>{_text(family)} {self._shares[family]:.1%}'
+            for family, colour in self._colours.items()
         )
-        return f"<p>Time by operator:{''.join(keys)}</p>"
+        return f"<p>Time by kernel:{''.join(keys)}</p>"
 
 
 def _layers(layers: Sequence[Timing], titles: Sequence[str], texts: int, palette: _Palette) -> str:
