@@ -119,6 +119,11 @@ def test_an_input_that_decides_a_shape(reloaded):
     assert [other(normal(6), shape).shape for shape in ([2, 3], [6, 1])] == [(2, 3), (6, 1)]
 
 
+def test_a_shape_that_the_model_computes(reloaded):
+    graph = build(lambda x: ops.arange(0, ops.reduce(x, "sum"), 1), ((100,), np.int32))
+    assert reloaded(armrt.compile(graph))(np.int32(np.arange(100) < 3)).tolist() == [0, 1, 2]
+
+
 @fixed_and_open
 def test_a_custom_operator_is_saved_by_name(reloaded, path, batch):
     graph = build(lambda x: ops.custom("flip", np.flip, [x], [((1, 3), np.float32)]), ((batch, 3),))
