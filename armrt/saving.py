@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import io
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from armrt import passes
+from armrt import atomic, passes
 from armrt.arguments import fixed_shape
 from armrt.compiler import Compiler
 from armrt.core import Custom, Map
-from armrt.errors import Error, require
+from armrt.errors import require
 from armrt.formats.saved.writing import write
 from armrt.graph import Graph, State, Value, graph_of
 from armrt.network import CustomOps, Network
@@ -24,10 +21,8 @@ from armrt.tensor import FLOAT32, Spec
 def save(network: Network, compiler: Compiler, inputs: Sequence[Spec], path: str | os.PathLike[str]) -> None:
     require(isinstance(path, str | os.PathLike), f"save() takes a path, not {type(path).__name__}")
     optimized = _optimized(network, compiler, inputs)
-    try:
-        _replace(Path(os.path.realpath(path)), optimized or _open(network))
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from error
+    with atomic.replacing(path) as file:
+        write(optimized or _open(network), file)
 
 
 def to_bytes(network: Network) -> tuple[bytes, CustomOps]:
@@ -35,20 +30,6 @@ def to_bytes(network: Network) -> tuple[bytes, CustomOps]:
     file = io.BytesIO()
     functions = write(_open(network), file)
     return file.getvalue(), functions
-
-
-def _replace(path: Path, network: Network) -> None:
-    """The old file is never written to, so it survives a failure, and whoever has mapped it can go on."""
-    require(path.is_file() or not path.exists(), f"cannot write {path}: it is not a regular file")
-    with tempfile.TemporaryDirectory(prefix=".armrt-", dir=path.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
-            write(network, file)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
 
 
 def _ends(graph: Graph) -> dict[str, Value]:
