@@ -1,0 +1,13 @@
+"""The commands. Each file has a `SUMMARY`, `EXAMPLES`, `add_arguments(parser)` and `execute(arguments) -> Report`."""
+
+from armrt.cli.commands import bench, compare, convert, info, inspect, profile, run
+
+COMMANDS = {
+    "run": run,
+    "bench": bench,
+    "inspect": inspect,
+    "profile": profile,
+    "compare": compare,
+    "convert": convert,
+    "info": info,
+}

@@ -1,0 +1,99 @@
+"""`armrt bench`"""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from armrt.cli import inputs, measuring
+from armrt.cli.options import add_model_arguments, flag, load_model, load_options
+from armrt.cli.report import Report, dimensions, duration, table
+from armrt.cli.runtimes import PEER_OF_SUFFIX, RUNTIMES
+from armrt.cpu import topology
+from armrt.errors import require
+from armrt.profiling.text import byte_count
+
+SUMMARY = "Measure a model's latency, start-up and memory, alone or beside another runtime."
+EXAMPLES = """
+armrt bench mobilenet.tflite
+armrt bench mobilenet.tflite --threads 2 --against litert
+armrt bench detector.onnx --shapes 1x3x320x320 --backends gpu,cpu --precision fp16
+"""
+
+_NOT_FOR_PEERS = ("outputs", "float_io", "signature")  # they would have armrt compute something else
+_ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "median_seconds": ("median latency", duration),
+    "min_seconds": ("fastest", duration),
+    "p90_seconds": ("90th percentile", duration),
+    "p99_seconds": ("99th percentile", duration),
+    "runs": ("runs timed", str),
+    "import_seconds": ("import", duration),
+    "load_seconds": ("load", duration),
+    "first_run_seconds": ("first run", duration),
+    "resident_bytes": ("resident memory", byte_count),
+    "peak_resident_bytes": ("peak memory", byte_count),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    inputs.add_arguments(parser, required=False)
+    parser.add_argument("--against", choices=list(PEER_OF_SUFFIX.values()), help="an installed runtime to measure too")
+    parser.add_argument("--seconds", type=float, default=3, help="how long to time each runtime (default: 3)")
+
+
+def execute(arguments: argparse.Namespace) -> Report:
+    require(0 < arguments.seconds < math.inf, f"--seconds must be above 0, not {arguments.seconds}")
+    options = {"threads": topology.default_threads(), **load_options(arguments)}
+    peer = arguments.against
+    if peer:
+        _check_peer(peer, arguments.model.suffix, options)
+    model = load_model(arguments)
+    arrays = inputs.sample(model, arguments)
+    model(*arrays)
+
+    runs: dict[str, Callable[[], object]] = {"armrt": partial(model, *arrays)}
+    figures = {name: measuring.start_up(name, arguments.model, arrays, options) for name in ("armrt", peer) if name}
+    if peer:
+        runs[peer] = RUNTIMES[peer].start(arguments.model, arrays, options)
+    for name, times in measuring.latencies(runs, arguments.seconds).items():
+        figures[name] |= measuring.summary(times)
+
+    data = {
+        "shapes": {spec.name: array.shape for spec, array in zip(model.inputs, arrays, strict=True)},
+        "threads": options["threads"],
+        "backends": list(dict.fromkeys(step.backend for step in model.placement)),
+        "precision": options.get("precision", "fp32"),
+        "memory": asdict(model.memory),
+        "runtimes": figures,
+        "speedup": figures[peer]["median_seconds"] / figures["armrt"]["median_seconds"] if peer else None,
+    }
+    return Report(data, _lines(arguments.model.name, data, peer))
+
+
+def _check_peer(peer: str, suffix: str, options: Mapping[str, Any]) -> None:
+    require(PEER_OF_SUFFIX.get(suffix, peer) == peer, f"{peer} does not read {suffix} files")
+    require(RUNTIMES[peer].is_installed, f"{peer} is not installed; run: pip install {RUNTIMES[peer].package}")
+    for option in _NOT_FOR_PEERS:
+        require(option not in options, f"--against cannot go with {flag(option)}, which {peer} would not heed")
+
+
+def _lines(name: str, data: Mapping[str, Any], peer: str | None) -> list[str]:
+    runtimes = data["runtimes"]
+    arena, weights = (byte_count(data["memory"][part]) for part in ("arena_bytes", "weight_bytes"))
+    shapes = ", ".join(map(dimensions, data["shapes"].values()))
+    rows = [[title, *(show(figures[key]) for figures in runtimes.values())] for key, (title, show) in _ROWS.items()]
+    lines = [
+        f"{name} on {shapes}: {'+'.join(data['backends'])}, {data['threads']} thread(s), {data['precision']}",
+        "",
+        *table([["", *runtimes], *rows], texts=1),
+        "",
+        f"armrt's arena is {arena}, and its weights take {weights}.",
+    ]
+    if peer:
+        lines.append(f"By the medians, armrt runs at {data['speedup']:.2f} times the speed of {peer}.")
+    return lines

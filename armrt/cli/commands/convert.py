@@ -1,0 +1,34 @@
+"""`armrt convert`"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from armrt import Model
+from armrt.cli.options import add_model_arguments, load_model
+from armrt.cli.report import Report
+from armrt.errors import require
+from armrt.profiling.text import byte_count
+
+SUMMARY = "Write a model in another format, which the target's suffix chooses."
+EXAMPLES = """
+armrt convert mobilenet.tflite mobilenet.armrt
+armrt convert detector.onnx detector.armrt --shapes 1x3x320x320
+"""
+
+_WRITERS: dict[str, Callable[[Model, Path], None]] = {".armrt": Model.save}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, "SOURCE", ("shapes", "outputs", "float_io", "signature"))
+    parser.add_argument("target", type=Path, metavar="TARGET", help=f"a name ending in {' or '.join(_WRITERS)}")
+
+
+def execute(arguments: argparse.Namespace) -> Report:
+    target = arguments.target
+    require(target.suffix in _WRITERS, f"cannot write {target}: its name must end in {' or '.join(_WRITERS)}")
+    _WRITERS[target.suffix](load_model(arguments), target)
+    nbytes = target.stat().st_size
+    return Report({"target": str(target), "bytes": nbytes}, [f"Wrote {target} ({byte_count(nbytes)})"])

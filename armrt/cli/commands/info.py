@@ -1,0 +1,56 @@
+"""`armrt info`"""
+
+from __future__ import annotations
+
+import argparse
+import platform
+from collections import Counter
+
+import numpy as np
+
+import armrt
+from armrt.cli.report import Report, table
+from armrt.cpu import machine, topology
+from armrt.gpu import describe_devices
+from armrt.profiling.text import byte_count
+
+SUMMARY = "Show the version, and what armrt finds on this machine: cores, kernels and OpenCL devices."
+EXAMPLES = """
+armrt info
+armrt info --json
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def execute(arguments: argparse.Namespace) -> Report:
+    found = topology.current()
+    target, targets, devices = machine.chosen_target(), machine.runnable_targets(), describe_devices()
+    l1_bytes, l2_bytes = topology.cache_bytes()
+    data = {
+        "version": armrt.__version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "machine": platform.machine(),
+        "cores": [{"number": x.number, "design": x.design.name, "big": x in found.big_cores} for x in found.cores],
+        "cpu_quota": found.quota,
+        "l1_bytes": l1_bytes,
+        "l2_bytes": l2_bytes,
+        "target": target,
+        "targets": targets,
+        "threads": found.threads,
+        "opencl": devices,
+    }
+    designs = Counter(core.design.name for core in found.cores)
+    quota = "" if found.quota is None else f", with a quota of {found.quota:g}"
+    rows = [
+        ("armrt", f"{data['version']} (Python {data['python']}, NumPy {data['numpy']}, {data['machine']})"),
+        ("cores", ", ".join(f"{number} x {name}" for name, number in designs.items()) + quota),
+        ("caches", f"L1 {byte_count(l1_bytes)}, L2 {byte_count(l2_bytes)} a core"),
+        ("kernel target", f"{target} (this CPU runs {', '.join(targets)})"),
+        ("default threads", str(found.threads)),
+        *(("OpenCL", device) for device in devices),
+    ]
+    return Report(data, table(rows, texts=2))

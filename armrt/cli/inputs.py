@@ -1,0 +1,160 @@
+"""What a model is fed: the files on the command line, or made-up arrays where there are none."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armrt import Model
+from armrt.cli import arrays, audio
+from armrt.cli.options import load_options, positive
+from armrt.cli.report import dimensions
+from armrt.errors import InputError, require
+from armrt.tensor import Array, Spec, TensorType, check_size
+from armrt.vision import Preprocessor
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 127.5 or 123.7,116.3,103.5") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    meaning = "images, .wav, .npy or .npz files, in the order of the model's inputs"
+    meaning += "" if required else " (default: random numbers)"
+    parser.add_argument("inputs", type=Path, nargs="+" if required else "*", default=[], metavar="INPUT", help=meaning)
+    group = parser.add_argument_group("images and sound")
+    group.add_argument("--mean", type=_numbers, help="a pixel of 0 to 255 becomes (pixel - mean) / std")
+    group.add_argument("--std", type=_numbers, help="each is one number or R,G,B (default: the model's own)")
+    group.add_argument("--order", choices=["rgb", "bgr"], default="rgb", help="of the model's channels (default: rgb)")
+    fits = ["stretch", "letterbox", "cover"]
+    group.add_argument("--fit", choices=fits, default="stretch", help="how an image is resized (default: stretch)")
+    group.add_argument("--sample-rate", type=positive, metavar="HZ", help="what the model takes (default: its own)")
+
+
+@dataclass
+class Feed:
+    """Files that together supply every input. A long sound or a stack of arrays makes several runs."""
+
+    files: list[Path] = field(default_factory=list)
+    arrays: dict[str, list[Array]] = field(default_factory=dict)
+    photo: tuple[Array, Preprocessor] | None = None
+
+    def runs(self) -> list[dict[str, Array]]:
+        """The inputs of each run. An input with one array keeps it for all."""
+        counts = {len(arrays) for arrays in self.arrays.values()}
+        require(len(counts - {1}) <= 1, f"the inputs make different numbers of runs: {sorted(counts)}")
+        return [{name: x[run % len(x)] for name, x in self.arrays.items()} for run in range(max(counts))]
+
+
+@contextmanager
+def about(*paths: Path) -> Iterator[None]:
+    """Has an error name the files that it is about."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        raise InputError(f"{', '.join(map(str, paths))}: {getattr(error, 'strerror', error)}") from None
+
+
+def feeds(model: Model, arguments: argparse.Namespace) -> Iterator[Feed]:
+    """Deals the files out to the model's inputs, and starts again whenever all have one."""
+    specs, feed = _specs(model, arguments), Feed()
+    require(specs, "the model has no inputs")
+    for path in arguments.inputs:
+        feed.files.append(path)
+        with about(path):
+            _read(path, [spec for spec in specs if spec.name not in feed.arrays], feed, model, arguments)
+        if len(feed.arrays) == len(specs):
+            yield feed
+            feed = Feed()
+    if feed.files:
+        lacking = ", ".join(repr(spec.name) for spec in specs if spec.name not in feed.arrays)
+        raise InputError(f"the model takes {len(specs)} inputs, and no file is left for {lacking}")
+
+
+def sample(model: Model, arguments: argparse.Namespace) -> list[Array]:
+    """One array for each input: the first that the files give, or else made up."""
+    if not vars(arguments).get("inputs"):
+        return [made_up(spec) for spec in _specs(model, arguments)]
+    given = list(feeds(model, arguments))
+    require(len(given) == 1, f"give one set of inputs, not {len(given)}")
+    first = given[0].runs()[0]
+    return [first[spec.name] for spec in model.inputs]
+
+
+def made_up(spec: Spec) -> Array:
+    """The same random numbers each time. Plain integers are all 1, since they may be indices or sizes."""
+    assert spec.dtype is not None
+    if spec.shape is None or None in spec.shape[1:]:
+        raise InputError(f"input {spec.name!r} is {dimensions(spec.shape)}; settle it with --shapes")
+    shape, random = tuple(1 if extent is None else extent for extent in spec.shape), np.random.default_rng(0)
+    check_size(shape)
+    if spec.quant is not None or spec.dtype == np.uint8:
+        limits = np.iinfo(spec.dtype)
+        return np.asarray(random.integers(limits.min, limits.max, shape, spec.dtype, endpoint=True))
+    tensor = TensorType(shape, spec.dtype)
+    return tensor.encode(np.asarray(random.random(shape, np.float32))) if tensor.is_real else np.ones(shape, spec.dtype)
+
+
+def _specs(model: Model, arguments: argparse.Namespace) -> list[Spec]:
+    """The model's inputs, with what it leaves open settled by `--shapes`."""
+    shapes = load_options(arguments).get("shapes", {})
+    if not isinstance(shapes, Mapping):
+        shapes = {spec.name: shape for spec, shape in zip(model.inputs, shapes, strict=True)}
+    return [replace(spec, shape=shapes.get(spec.name, spec.shape)) for spec in model.inputs]
+
+
+def _read(path: Path, waiting: Sequence[Spec], feed: Feed, model: Model, arguments: argparse.Namespace) -> None:
+    require(not path.is_dir(), "it is a folder; name the files in it")
+    require(path.stat().st_size, "it is empty")
+    spec, suffix = waiting[0], path.suffix.lower()
+    position = [x.name for x in model.inputs].index(spec.name)
+    if suffix in arrays.SUFFIXES:
+        feed.arrays |= arrays.read_arrays(path, waiting)
+    elif suffix == ".wav":
+        described = dict(enumerate(model.metadata.get("inputs", ()))).get(position, {})
+        feed.arrays[spec.name] = _windows(audio.read_wav(path), spec, described, arguments.sample_rate)
+    else:
+        from armrt.cli.images import read_photo  # noqa: PLC0415 - only images need Pillow
+
+        pixels = read_photo(path)
+        require(position == 0, f"an image can only be the first input, and this would be {spec.name!r}")
+        options = {name: vars(arguments)[name] for name in ("fit", "mean", "std", "order")}
+        preprocessor = Preprocessor(model, input_size=_image_size(spec, pixels), **options)
+        feed.arrays[spec.name], feed.photo = [preprocessor(pixels)], (pixels, preprocessor)
+
+
+def _image_size(spec: Spec, pixels: Array) -> tuple[int, int] | None:
+    """The input's width and height. Where they are open, the photo keeps its own."""
+    if spec.shape is None or len(spec.shape) < 3:
+        return None
+    height, width = spec.shape[-3:-1] if spec.shape[-1] in (1, 3) else spec.shape[-2:]
+    return width or pixels.shape[1], height or pixels.shape[0]
+
+
+def _windows(sound: audio.Sound, spec: Spec, described: Mapping[str, Any], rate: int | None) -> list[Array]:
+    """An input for each stretch of the sound, or one for all of it where the length is open."""
+    assert spec.dtype is not None
+    rate, channels = rate or described.get("sample_rate"), described.get("channels", 1)
+    shape = [-1 if extent is None else extent for extent in spec.shape or ()]
+    if len(shape) > 1 and shape[0] == -1:
+        shape[0] = 1
+    length, *others = [extent for extent in shape if extent != 1] or [0]
+    is_waveform = length and (others == [channels] or (not others and (length == -1 or length % channels == 0)))
+    require(is_waveform, f"input {spec.name!r} is {dimensions(spec.shape)}, which is not a stretch of sound")
+    tensor = TensorType((), spec.dtype, spec.quant)
+    require(tensor.is_real, f"input {spec.name!r} takes plain integers, so the scale of its sound is not known")
+    if not rate:
+        raise InputError(f"the model does not say its sample rate; give --sample-rate (this has {sound.rate} Hz)")
+    sound = sound.converted(rate, channels)
+    frames = len(sound.samples) if length == -1 else math.prod(shape) // channels
+    return [tensor.encode(window.reshape(shape)) for window in sound.windows(frames)]

@@ -1,0 +1,118 @@
+"""One way to load and call armrt and its peers, so that they can be measured alike.
+
+This file is also a script, which measures a runtime's start in a process of its own. There a peer must
+not find armrt imported, nor armrt be spared its import, so the top of the file imports neither.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+Arrays = Sequence[NDArray[Any]]
+Run = Callable[[], object]
+"""One inference as a user would write it, from the caller's arrays to new ones."""
+
+
+def _armrt(module: Any, path: Path, inputs: Arrays, options: Mapping[str, Any]) -> Run:
+    return partial(module.load(path, **options), *inputs)
+
+
+def _litert(module: Any, path: Path, inputs: Arrays, options: Mapping[str, Any]) -> Run:
+    interpreter = module.Interpreter(str(path), num_threads=options["threads"])
+    feeds = []
+    for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        if tuple(detail["shape"]) != array.shape:
+            interpreter.resize_tensor_input(detail["index"], array.shape)
+        feeds.append((detail["index"], array))
+    interpreter.allocate_tensors()
+    results = [detail["index"] for detail in interpreter.get_output_details()]
+
+    def run() -> object:
+        for index, array in feeds:
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in results]
+
+    return run
+
+
+def _onnxruntime(module: Any, path: Path, inputs: Arrays, options: Mapping[str, Any]) -> Run:
+    settings = module.SessionOptions()
+    settings.intra_op_num_threads = options["threads"]
+    settings.log_severity_level = 3  # errors only
+    session = module.InferenceSession(str(path), settings, providers=["CPUExecutionProvider"])
+    return partial(session.run, None, {spec.name: x for spec, x in zip(session.get_inputs(), inputs, strict=True)})
+
+
+class Runtime(NamedTuple):
+    package: str
+    """What pip installs."""
+    module: str
+    load: Callable[[Any, Path, Arrays, Mapping[str, Any]], Run]
+    """Takes the imported module and the options of `armrt.load`, of which a peer heeds only `threads`."""
+
+    @property
+    def is_installed(self) -> bool:
+        return find_spec(self.module.partition(".")[0]) is not None
+
+    @property
+    def version(self) -> str:
+        self.imported()
+        return str(sys.modules[self.module.partition(".")[0]].__version__)
+
+    def start(self, path: Path, inputs: Arrays, options: Mapping[str, Any]) -> Run:
+        return self.load(self.imported(), path, inputs, options)
+
+    def imported(self) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a measurement should send nothing anywhere
+        return import_module(self.module)
+
+
+RUNTIMES = {
+    "armrt": Runtime("armrt", "armrt", _armrt),
+    "litert": Runtime("ai-edge-litert", "ai_edge_litert.interpreter", _litert),
+    "onnxruntime": Runtime("onnxruntime", "onnxruntime", _onnxruntime),
+}
+PEER_OF_SUFFIX = {".tflite": "litert", ".onnx": "onnxruntime"}
+
+
+def _process_bytes(field: str) -> int:
+    (kib,) = re.findall(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(kib) << 10
+
+
+def _start_up(name: str, path: Path, inputs: Arrays, options: Mapping[str, Any]) -> dict[str, float]:
+    """What it takes to get a first result, beyond a Python that has NumPy and the inputs."""
+    before = _process_bytes("VmRSS")
+    begun = time.perf_counter()
+    RUNTIMES[name].imported()
+    imported = time.perf_counter()
+    run = RUNTIMES[name].start(path, inputs, options)
+    loaded = time.perf_counter()
+    run()
+    finished = time.perf_counter()
+    return {
+        "import_seconds": imported - begun,
+        "load_seconds": loaded - imported,
+        "first_run_seconds": finished - loaded,
+        "resident_bytes": _process_bytes("VmRSS") - before,
+        "peak_resident_bytes": _process_bytes("VmHWM") - before,
+    }
+
+
+if __name__ == "__main__":
+    figures = _start_up(*pickle.load(sys.stdin.buffer))
+    print("\n" + json.dumps(figures))  # on a line of its own, whatever a peer has printed

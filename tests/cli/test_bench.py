@@ -1,0 +1,65 @@
+"""`armrt bench`. Nothing here asserts a speed."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armrt import UnsupportedError
+from armrt.cli import measuring
+from armrt.cli.runtimes import RUNTIMES
+from support.command_line import color_classifier, copier, data_of, refusal, saved, text_of
+from support.onnx_writer import model_of
+
+
+def onnx_model():
+    return saved("model.onnx", model_of("(float[N, M] x) => (float[N, M] y) { y = Relu(x) }").SerializeToString())
+
+
+def test_the_figures_hang_together():
+    found = data_of(
+        "bench", onnx_model(), "--shapes", "2x5", "--seconds", 0.02, "--threads", 2, "--against=onnxruntime"
+    )
+    assert (found["shapes"], found["threads"], found["backends"]) == ({"x": [2, 5]}, 2, ["cpu"])
+    ours, theirs = found["runtimes"]["armrt"], found["runtimes"]["onnxruntime"]
+    assert found["speedup"] == theirs["median_seconds"] / ours["median_seconds"]
+    for figures in (ours, theirs):
+        assert 0 < figures["min_seconds"] <= figures["median_seconds"] <= figures["p99_seconds"]
+        assert 0 < figures["resident_bytes"] <= figures["peak_resident_bytes"]
+        assert figures["load_seconds"] > 0
+
+
+def test_the_table_has_latency_load_time_and_memory():
+    text = text_of("bench", color_classifier(), "--seconds", 0.01)
+    assert all(title in text for title in ("1x8x8x3", "median", "99th percentile", "load", "resident memory", "arena"))
+
+
+@pytest.mark.parametrize(("peer", "write"), [("litert", partial(copier, (-1, -1))), ("onnxruntime", onnx_model)])
+def test_a_peer_computes_what_armrt_does(peer, write):
+    x = np.arange(10, dtype=np.float32).reshape(2, 5)
+    ours, theirs = (RUNTIMES[name].start(Path(write()), [x], {"threads": 1})() for name in ("armrt", peer))
+    np.testing.assert_array_equal([ours], theirs)
+
+
+def test_runtimes_take_turns(monkeypatch):
+    monkeypatch.setattr(measuring, "_PAUSE_SECONDS", 0)
+    calls = []
+    times = measuring.latencies({name: partial(calls.append, name) for name in "ab"}, seconds=0)
+    assert "".join(calls) == "aabb" * len(times["a"])  # one call to warm up, and one that is timed
+
+
+def test_a_peer_that_fails_is_reported_in_its_own_words():
+    with pytest.raises(UnsupportedError, match=r"litert cannot run bad: ValueError"):
+        measuring.start_up("litert", Path(saved("bad", b"no model at all")), [], {"threads": 1})
+
+
+def test_refusals(monkeypatch):
+    model = color_classifier()
+    assert "settle it with --shapes" in refusal("bench", onnx_model())
+    assert "onnxruntime does not read .tflite" in refusal("bench", model, "--against", "onnxruntime")
+    assert "cannot go with --float-io" in refusal("bench", model, "--against", "litert", "--float-io")
+    assert "--seconds must be above 0" in refusal("bench", model, "--seconds", "nan")
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+    assert "pip install ai-edge-litert" in refusal("bench", model, "--against", "litert")

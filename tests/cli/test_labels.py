@@ -1,0 +1,58 @@
+"""Label files as people save them give the same names as a clean one."""
+
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from armrt.cli.labels import read_labels
+from support.command_line import color_classifier, refusal, saved
+
+
+def labels(text, classes):
+    return read_labels(Path(saved("labels.txt", text.encode())), classes)
+
+
+@pytest.mark.parametrize("classes", [3, None])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "red fox\ncafé\n7 up",
+        "\ufeffred fox\r\ncafé\r\n7 up\r\n\r\n \r\n",
+        "\nred fox \r\tcafé\r7 up\r",
+        "0 red fox\n1 café\n2 7 up\n",
+        "\ufeff0:red fox\r\n1: café\r\n\r\n2 : 7 up\r\n",
+        "0,red fox\n1,café\n2,7 up\n",
+        "  1\tred fox\n  2\tcafé\n  3\t7 up\n",
+        "1. red fox\n2. café\n3. 7 up\n",
+    ],
+)
+def test_ordinary_files(text, classes):
+    assert labels(text, classes) == ["red fox", "café", "7 up"]
+
+
+@pytest.mark.parametrize(
+    ("text", "classes", "names"),
+    [
+        ("0 cat\n2 dog", None, ["cat", "1", "dog"]),
+        ("cat\n\ndog", 3, ["cat", "1", "dog"]),
+        ("cat\n\ndog", 2, ["cat", "dog"]),
+        ("1 cat\n2 dog", 3, ["0", "cat", "dog"]),
+        ("1 euro\n2 euro\n5 euro", 3, ["1 euro", "2 euro", "5 euro"]),
+        ("30 mph\n50 mph", None, ["30 mph", "50 mph"]),
+        ("1\n0", 2, ["1", "0"]),
+    ],
+)
+def test_gaps_and_numbers_that_are_names(text, classes, names):
+    assert labels(text, classes) == names
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b"a\nb", "2 labels, but the model scores 3"), (b"\n", "no labels"), ("a\nb\nc".encode("utf-16"), "as UTF-8")],
+)
+def test_a_file_that_does_not_fit_is_refused_by_name(data, cause):
+    Image.new("RGB", (8, 8)).save("a.png")
+    line = refusal("run", color_classifier(), "a.png", "--labels", saved("names.txt", data))
+    assert "names.txt: " in line
+    assert cause in line

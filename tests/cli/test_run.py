@@ -1,0 +1,99 @@
+"""`armrt run` on arrays, and what it makes of a model's outputs."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support.command_line import color_classifier, copier, data_of, refusal, saved, text_of
+from support.corpus import corpus_file
+from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, write
+
+X = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
+
+
+def subtracter():
+    a, b = feed(X, name="a"), feed(X, name="b")
+    return saved("model", write(Operator("SUB", [a, b], [Tensor(name="file")])))
+
+
+def detector():
+    """Finds class 1 in the lower left quarter, and class 0 faintly, in the form of TFLite's SSD outputs."""
+    image = feed(np.zeros((1, 8, 8, 3), "uint8"), 1 / 255)
+    answers = [[[[0.5, 0, 1, 0.5], [0, 0, 1, 1]]], [[1.0, 0]], [[0.9, 0.3]], [2.0]]
+    operators = [Operator("ABS", [const(answer)], [Tensor()]) for answer in answers]
+    outputs = [operator.outputs[0] for operator in operators]
+    return saved("detector", write(Subgraph(*operators, inputs=[image], outputs=outputs)))
+
+
+def test_a_photo_gets_the_models_own_labels():
+    Image.new("RGB", (40, 30), (51, 255, 0)).save("leaf.png")
+    assert text_of("run", color_classifier(), "leaf.png", "--top", 2) == "leaf.png\n  1.000  green\n  0.200  red\n"
+    (result,) = data_of("run", color_classifier(), "leaf.png", "--order", "bgr")["results"]
+    assert [label["class_id"] for label in result["labels"]] == [1, 2, 0]
+    assert "1.000  1\n" in text_of("run", color_classifier(labels=None), "leaf.png")
+
+
+def test_the_parrot_is_a_macaw():
+    lines = text_of("run", corpus_file("models/mobilenet_v2_int8.tflite"), corpus_file("inputs/parrot.jpg"))
+    assert "macaw" in lines.splitlines()[1]
+
+
+def test_detections_are_placed_and_drawn_on_the_photo():
+    Image.new("RGB", (400, 200), "white").save("street.png")
+    words = "run", detector(), "street.png", "--labels", saved("labels", b"cat\ndog\n")
+    assert text_of(*words, "--save-image", "found.png") == "street.png\n  0.900  dog  (0, 100) to (200, 200)\n"
+    drawn = np.asarray(Image.open("found.png")).min(axis=2) < 255
+    assert drawn[100:, 200].all()
+    assert not drawn[:100].any()
+    assert not drawn[:, 201:].any()
+    assert len(data_of(*words, "--threshold", 0.2)["results"][0]["detections"]) == 2
+    assert "nothing found" in text_of(*words, "--threshold", 0.95)
+    assert "use .png" in refusal(*words, "--save-image", "found.txt")
+    assert "exactly one image" in refusal(*words, "street.png", "--save-image", "found.png")
+
+
+@pytest.mark.parametrize("files", ["named.npz", "ordered.npz", "a.npy b.npy", "b.npz a.npy"])
+def test_arrays_feed_inputs_by_name_or_in_order(files):
+    np.savez("named.npz", b=X, a=3 * X, notes=np.ones(1))
+    np.savez("ordered.npz", 3 * X, X)
+    np.savez("b.npz", b=X)
+    np.save("a.npy", 3 * X.astype(np.float64))
+    np.save("b.npy", X[0])
+    assert "0 2 4 6 8 10" in text_of("run", subtracter(), *files.split(), "--save-arrays", "out.npz")
+    np.testing.assert_array_equal(np.load("out.npz")["file"], 2 * X, strict=True)
+
+
+@pytest.mark.parametrize("stack", [np.stack([X, -X]), np.concatenate([X, -X])])
+def test_a_stack_of_inputs_makes_a_run_of_each(stack):
+    np.save("x.npy", stack)
+    assert "x.npy, run 2 of 2" in text_of("run", copier(X.shape), "x.npy", "--save-arrays", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), [X, -X])
+
+
+def test_json_has_null_for_what_is_not_a_number():
+    np.save("x.npy", [[np.inf, 1], [2, 3]])
+    assert data_of("run", copier((2, 2)), "x.npy")["results"][0]["outputs"][0]["values"] == [None, 1, 2, 3]
+
+
+def test_floats_for_a_quantized_model_need_float_io():
+    np.save("x.npy", X)
+    model = copier(X.shape, "int8", 0.5)
+    assert "with --float-io to pass" in refusal("run", model, "x.npy")
+    assert "0 1 2 3 4 5" in text_of("run", model, "x.npy", "--float-io")
+
+
+def test_bad_arrays_are_refused_by_name():
+    np.save("x.npy", X)
+    np.save("wide.npy", np.ones((1, 2, 4)))
+    np.save("objects.npy", np.array([{}]))
+    np.savez("many.npz", p=X, q=X, r=X)
+    assert "no file is left for 'b'" in refusal("run", subtracter(), "x.npy")
+    assert "wide.npy: input 'b' must have shape [1, 2, 3]" in refusal("run", subtracter(), "x.npy", "wide.npy")
+    assert "objects.npy: it is damaged, or holds" in refusal("run", subtracter(), "objects.npy")
+    assert "cut.npz: it is damaged" in refusal(
+        "run", subtracter(), saved("cut.npz", Path("many.npz").read_bytes()[:99])
+    )
+    assert "holds ['p', 'q', 'r']" in refusal("run", subtracter(), "many.npz")
+    assert "cannot write no/y.npy" in refusal("run", copier(X.shape), "x.npy", "--save-arrays", "no/y.npy", status=1)
