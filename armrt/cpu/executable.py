@@ -40,7 +40,11 @@ def aligned_bytes(size: int) -> Array:
 def _stored(value: Value) -> Array:
     """A constant's elements, dense and aligned, in memory that owes nothing to the model's file."""
     block = aligned_bytes(value.type.nbytes)
-    block.view(value.dtype).reshape(value.shape)[...] = value.array()
+    source = value.array()
+    if source.size and source.ndim > 1 and source.strides[-1] == source.itemsize:
+        run = source.shape[-1] * source.itemsize
+        source = source.view(f"V{run}") if run <= ALIGNMENT else source  # NumPy copies short rows slowly
+    block.view(source.dtype).reshape(source.shape)[...] = source
     return block
 
 
