@@ -13,8 +13,8 @@ LONGEST_PIECE = 2**28
 _MOST_GROUPS = 65535  # along one axis, on NVIDIA's driver
 
 
-class Shape(NamedTuple):
-    """A wish for a work group: its threads, and the most of them that lie along the first axis."""
+class Wish(NamedTuple):
+    """The work group to aim for: its threads, and the most of them that lie along the first axis."""
 
     threads: int = USUAL_GROUP
     width: int = 16
@@ -22,7 +22,7 @@ class Shape(NamedTuple):
 
 class Launch(NamedTuple):
     kernel: Kernel
-    shape: Shape
+    wish: Wish
     work: int
 
 
@@ -38,9 +38,9 @@ def work_group(launch: Launch, traits: Traits, kernel_limit: int) -> Grid:
     """Powers of two, as near to the wish as the limits allow without leaving many threads idle."""
     if launch.kernel.group:
         return launch.kernel.group
-    room = min(launch.shape.threads, traits.largest_group, kernel_limit)
+    room = min(launch.wish.threads, traits.largest_group, kernel_limit)
     group = [1, 1, 1]
-    for axis, most in ((0, launch.shape.width), (1, room), (2, room), (0, room)):
+    for axis, most in ((0, launch.wish.width), (1, room), (2, room), (0, room)):
         count = launch.kernel.grid[axis]
         while room >= 2 and 2 * group[axis] <= min(most, traits.largest_extents[axis]):
             if 3 * blocks(count, 2 * group[axis]) * 2 * group[axis] > 4 * count:

@@ -33,6 +33,7 @@ from armrt.gpu.traits import Traits
 from armrt.gpu.views import Storage, View
 from armrt.graph import Graph, Node, Op, Value
 from armrt.passes.epilogues import fuse_epilogues
+from armrt.passes.order import schedule
 from armrt.passes.rewrite import Uses, rewrite, rule
 from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, Shape, TensorType
 
@@ -75,7 +76,7 @@ def lower(graph: Graph, traits: Traits, half_storage: bool) -> Lowered:
     graph = loops.without_loops(graph)
     rewrite(graph, [_spell_out_scales, _scatter_in_float32])
     fuse_epilogues(graph, _can_fuse)
-    builder, nodes = Builder(traits, half_storage, _lower_node), graph.nodes()
+    builder, nodes = Builder(traits, half_storage, _lower_node), schedule(graph)
     builder.homes.update({value: View.dense(value.type) for value in graph.outputs})
     inputs = [builder.view(value) for value in graph.inputs]
     uses = Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])

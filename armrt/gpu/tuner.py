@@ -13,13 +13,13 @@ from armrt.gpu.builder import Task
 from armrt.gpu.cache import Cache
 from armrt.gpu.code import Kernel
 from armrt.gpu.device import Device
-from armrt.gpu.launch import Launch, Shape, work_group
+from armrt.gpu.launch import Launch, Wish, work_group
 from armrt.gpu.workspace import Layout, Workspace, seconds
 
 _LEVELS = ("off", "quick", "full")
-_SHAPES = {
-    "quick": [Shape(), Shape(32, 4), Shape(64, 64), Shape(128, 8), Shape(256, 16)],
-    "full": [Shape(), *(Shape(threads, width) for threads in (16, 32, 64, 128, 256) for width in (2, 8, 32))],
+_WISHES = {
+    "quick": [Wish(), Wish(32, 4), Wish(64, 64), Wish(128, 8), Wish(256, 16)],
+    "full": [Wish(), *(Wish(threads, width) for threads in (16, 32, 64, 128, 256) for width in (2, 8, 32))],
 }
 _TRIALS = 3
 _MARGIN = 0.97  # a rival must win by more than noise
@@ -28,8 +28,8 @@ _MARGIN = 0.97  # a rival must win by more than noise
 class _Choice(NamedTuple):
     level: str = "off"
     variant: int = 0
-    threads: int = Shape().threads
-    width: int = Shape().width
+    threads: int = Wish().threads
+    width: int = Wish().width
 
 
 def tuned(
@@ -51,7 +51,7 @@ def tuned(
     launches = []
     for key, task, kernel in zip(keys, tasks, likely, strict=True):
         _, variant, threads, width = choices[key]
-        launches.append(Launch(task.variants[variant]() if variant else kernel, Shape(threads, width), task.work))
+        launches.append(Launch(task.variants[variant]() if variant else kernel, Wish(threads, width), task.work))
     return launches
 
 
@@ -70,11 +70,11 @@ def _race(device: Device, tasks: Sequence[Task], layout: Layout, level: str) -> 
         device.prepare(kernels, None)
         best, least = _Choice(level), float("inf")
         for variant, kernel in enumerate(kernels):
-            launches = (Launch(kernel, shape, task.work) for shape in reversed(_SHAPES[level]))
-            distinct = {work_group(launch, device.traits, launch.shape.threads): launch for launch in launches}
-            for launch in sorted(distinct.values(), key=lambda launch: launch.shape != Shape()):
+            launches = (Launch(kernel, wish, task.work) for wish in reversed(_WISHES[level]))
+            distinct = {work_group(launch, device.traits, launch.wish.threads): launch for launch in launches}
+            for launch in sorted(distinct.values(), key=lambda launch: launch.wish != Wish()):
                 if (taken := _time(workspace, launch)) < _MARGIN * least:
-                    best, least = _Choice(level, variant, *launch.shape), taken
+                    best, least = _Choice(level, variant, *launch.wish), taken
         yield best
 
 

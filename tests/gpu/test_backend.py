@@ -79,7 +79,7 @@ def test_tuning_picks_the_fastest_and_later_loads_keep_it(case, sources, monkeyp
     timed.clear()
     sources.clear()
     for level in ("off", "quick", "full"):
-        assert launches(case.check(tune=level, cache_dir=tmp_path))[0].shape == launches(tuned)[0].shape
+        assert launches(case.check(tune=level, cache_dir=tmp_path))[0].wish == launches(tuned)[0].wish
     assert timed == sources == []
 
 

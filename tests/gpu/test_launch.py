@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armrt.gpu.code import Kernel
-from armrt.gpu.launch import LONGEST_PIECE, Launch, Shape, pieces, work_group
+from armrt.gpu.launch import LONGEST_PIECE, Launch, Wish, pieces, work_group
 from armrt.gpu.traits import Traits
 
 grids = st.tuples(*[st.integers(1, 70)] * 3)
 
 
 def launch_of(grid, work=1, threads=64):
-    return Launch(Kernel("", "", (), (), grid, None, ""), Shape(threads), work)
+    return Launch(Kernel("", "", (), (), grid, None, ""), Wish(threads), work)
 
 
 @given(grid=grids, device_limit=st.sampled_from([64, 256, 384]), kernel_limit=st.sampled_from([1, 48, 1024]))

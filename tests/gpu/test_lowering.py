@@ -6,10 +6,13 @@ import pytest
 import armrt
 from armrt import layers
 from armrt.core import Concat, Conv, MatMul, Pad, RealFft, Reshape, Slice, TopK, Transpose
+from armrt.core.control import evaluate_graph
 from armrt.gpu.code import program_source
 from armrt.graph import constant
 from support.corpus import corpus_file
+from support.engines import GPU_ENGINE
 from support.gpu_cases import POINTWISE, SAME, Case, fake_device, launches
+from support.random_graphs import random_graph, random_inputs
 
 pytestmark = pytest.mark.gpu
 
@@ -32,6 +35,15 @@ def test_branches_write_straight_into_their_concatenation():
     model = Case(build).check()
     assert [step.op for step in model.placement] == ["conv"] * 3
     assert len({launch.kernel.name for launch in launches(model)}) == 1
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_graphs(seed, quantized):
+    graph = random_graph(seed, quantized)
+    inputs = random_inputs(graph, seed)
+    for got, wanted in zip(GPU_ENGINE.run_graph(graph, inputs), evaluate_graph(graph, inputs), strict=True):
+        np.testing.assert_allclose(got * 1.0, wanted * 1.0, 1e-4, 1e-4 if got.dtype.kind == "f" else 1)
 
 
 def test_a_long_lstm_is_unrolled():
