@@ -85,6 +85,7 @@ class Code:
         self.kind = kind
         self.team = team
         self.member = "0" if team.size == 1 else "member"
+        self.restricts = True
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._helpers: dict[str, None] = {}
         self._lines: list[str] = []
@@ -194,6 +195,7 @@ class Code:
         group = None if self.team.size == 1 else (self.team.abreast, self.team.size, 1)
         attribute = f"__attribute__((reqd_work_group_size{group})) " if group else ""
         parameters = ",\n".join(f"    {declaration} {name}" for name, (declaration, _) in self._parameters.items())
+        parameters = parameters if self.restricts else parameters.replace("*restrict", "*")
         text = "\n".join([f"(\n{parameters})", "{", *self._lines, "}"])
         digest = hashlib.sha256("".join([attribute, text, *self._helpers]).encode()).hexdigest()
         name = f"{self.kind}_{digest[:16]}"

@@ -78,9 +78,7 @@ class Operand:
         self._code = code
         self._name = name
         self._space = "global" if writable else "global const"
-        # NVIDIA's compiler fails on a vector of halves that it can prove to be read-only.
-        pointer = "*" if view.dtype == FLOAT16 else "*restrict"
-        code.parameter(f"{self._space} {_STORED[view.dtype]} {pointer}", name, view.storage)
+        code.parameter(f"{self._space} {_STORED[view.dtype]} *restrict", name, view.storage)
         self._offset = code.parameter("int", f"{name}_offset", Offset(view.storage, view.dtype.itemsize, view.offset))
 
     def codes(self, at: Sequence[str], lanes: int = 1) -> str:
@@ -92,6 +90,7 @@ class Operand:
     def halves(self, at: Sequence[str], lanes: int = 1) -> str:
         """`numbers`, for half arithmetic."""
         self._code.needs(HALF_ARITHMETIC)
+        self._code.restricts = False  # NVIDIA's compiler fails on vectors of halves that it can prove read-only
         if self.view.dtype == FLOAT16:
             return self._load(at, lanes, "half")
         return self._code.let(vector("half", lanes), self._name, cast(self.numbers(at, lanes), "half", lanes))

@@ -124,6 +124,7 @@ def test_clang_accepts_every_variant_with_halves_and_dot_products(extension):
         tasks = lowering.lower(with_own_outputs(CASES[name]().graph), traits, half_storage=True).tasks
         kernels += [variant() for task in tasks for variant in task.variants]
     assert {"half", "int"} <= {word for kernel in kernels for word in kernel.label.split()}
+    assert not any("restrict" in kernel.source for kernel in kernels if "half" in kernel.label)
     features = [f"-D{extension}", "-D__opencl_c_integer_dot_product_input_4x8bit_packed"] if extension else []
     for source in (program_source(kernels), HALF_PROBE, dot_probe(extension)):
         clang(source, "-include", "opencl-c.h", *features)
