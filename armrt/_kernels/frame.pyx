@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_STRIDED, PyBUF_STRIDED_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport ceil
-from libc.stdint cimport int32_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
 
 from .step cimport divide_up
@@ -11,25 +11,31 @@ from .step cimport divide_up
 cdef extern from "micro/frame.h" nogil:
     enum:
         LINE_MULTIPLE
-        WHOLE_SHARE
+        WHOLE_ROW
+        WHOLE_COLUMN
+        SCALE_OF_LINES "LINE_SCALE"
         PAIR_BYTES
+
+    ctypedef struct row_pair:
+        const uint8_t *upper
+        const uint8_t *lower
+        uint16_t lower_share
 
     ctypedef struct column_table:
         int32_t *offsets
-        float *shares
+        uint32_t *shares
         size_t count
         int pixel_bytes
 
     ctypedef struct channel_mix:
         pass
 
-    ctypedef void (*sample_function)(
-        float *, size_t, const uint8_t *, const uint8_t *, int, const column_table *
-    ) noexcept nogil
+    ctypedef void (*resize_function)(uint8_t *, const row_pair *, const column_table *, uint8_t) noexcept nogil
+    ctypedef void (*sample_function)(float *, size_t, const row_pair *, const column_table *) noexcept nogil
     ctypedef void (*emit_function)(void *, const float *, size_t, size_t, const channel_mix *) noexcept nogil
 
 
-LINE_SCALE = WHOLE_SHARE
+LINE_SCALE = SCALE_OF_LINES
 
 
 cdef struct Grid:  # an array of three axes, with its strides in bytes
@@ -44,11 +50,9 @@ cdef struct Axis:  # where the window's pixels fall along one axis of a plane
 
 
 cdef struct Plane:
-    sample_function sample
     Grid pixels
     Axis down
     column_table columns
-    float *lines
     Py_ssize_t row_bytes
     const uint8_t *end
     uint8_t *spare_rows
@@ -82,7 +86,7 @@ cdef void find_columns(column_table *columns, Axis across) noexcept nogil:
     for column in range(columns.count):
         x = position(&across, column)
         columns.offsets[column] = <int32_t>x * columns.pixel_bytes
-        columns.shares[column] = x - <int32_t>x
+        columns.shares[column] = <uint32_t>((x - <int32_t>x) * <int>WHOLE_COLUMN) * 0x10001U
 
 
 cdef inline const uint8_t *readable_row(const Plane *plane, Py_ssize_t index, Py_ssize_t spare) noexcept nogil:
@@ -93,36 +97,50 @@ cdef inline const uint8_t *readable_row(const Plane *plane, Py_ssize_t index, Py
     return <uint8_t *>memcpy(plane.spare_rows + spare * (plane.row_bytes + PAIR_BYTES), row, plane.row_bytes)
 
 
-cdef void sample_row(const Plane *plane, Py_ssize_t row, Py_ssize_t line_step) noexcept nogil:
+cdef row_pair find_rows(const Plane *plane, Py_ssize_t row) noexcept nogil:
     cdef double y = position(&plane.down, row)
     cdef Py_ssize_t above = <Py_ssize_t>y
-    cdef int share = <int>((y - above) * <int>WHOLE_SHARE + 0.5)
-    cdef const uint8_t *upper = readable_row(plane, above, 0)
-    cdef const uint8_t *lower = readable_row(plane, above + 1, 1) if share else upper
-    plane.sample(plane.lines, line_step, upper, lower, share, &plane.columns)
+    cdef row_pair rows
+    rows.lower_share = <uint16_t>((y - above) * <int>WHOLE_ROW + 0.5)
+    rows.upper = readable_row(plane, above, 0)
+    rows.lower = readable_row(plane, above + 1, 1) if rows.lower_share else rows.upper
+    return rows
 
 
-cdef bytearray open_plane(Plane *plane, tuple source, Py_ssize_t width, Py_ssize_t height):
-    """Fills in all but `lines`, and returns the memory that the plane then points into."""
-    pixels, sampler, (left, top, right, bottom) = source
+cdef bytearray open_plane(Plane *plane, object pixels, object region, Py_ssize_t width, Py_ssize_t height):
+    """Returns the memory that the plane then points into."""
+    left, top, right, bottom = region
     cdef Grid grid = grid_of(pixels, PyBUF_STRIDED_RO)
     cdef Py_ssize_t padded = divide_up(width, LINE_MULTIPLE) * LINE_MULTIPLE
     cdef int pixel_bytes = grid.strides[1] if grid.shape[1] > 1 else grid.shape[2]
-    plane.sample, plane.pixels = <sample_function><uintptr_t>sampler, grid
+    plane.pixels = grid
     plane.row_bytes = (grid.shape[1] - 1) * pixel_bytes + grid.shape[2]
     plane.end = grid.data + max((grid.shape[0] - 1) * grid.strides[0], 0) + plane.row_bytes
     plane.down = axis_of(top, bottom, height, grid.shape[0])
 
-    cdef bytearray memory = bytearray(padded * (sizeof(int32_t) + sizeof(float)) + 2 * (plane.row_bytes + PAIR_BYTES))
+    cdef bytearray memory = bytearray(2 * padded * sizeof(int32_t) + 2 * (plane.row_bytes + PAIR_BYTES))
     cdef int32_t *offsets = <int32_t *><char *>memory
-    plane.columns = column_table(offsets, <float *>(offsets + padded), width, pixel_bytes)
+    plane.columns = column_table(offsets, <uint32_t *>(offsets + padded), width, pixel_bytes)
     plane.spare_rows = <uint8_t *>(plane.columns.shares + padded)
     find_columns(&plane.columns, axis_of(left, right, width, grid.shape[1]))
     return memory
 
 
+def resize(object pixels, object region, object window, uintptr_t resizer, uint8_t flip):
+    """Fills `window`, which is [rows, columns, 3] of codes, from a region of a frame of three channels."""
+    cdef Grid to = grid_of(window, PyBUF_STRIDED)
+    cdef Plane plane
+    cdef row_pair rows
+    cdef Py_ssize_t row
+    cdef bytearray _held = open_plane(&plane, pixels, region, to.shape[1], to.shape[0])
+    with nogil:
+        for row in range(to.shape[0]):
+            rows = find_rows(&plane, row)
+            (<resize_function>resizer)(to.data + row * to.strides[0], &rows, &plane.columns, flip)
+
+
 def convert(list sources, object window, uintptr_t emitter, bytes mixes):
-    """Fills `window`, which is [planes, rows, columns] with a last axis of channels if they are interleaved.
+    """Fills `window`, which is [planes, rows, columns, channels] of floats or codes.
 
     Each source is a plane of the frame as [rows, columns, channels], its sampler, and the region to take.
     They have at most three channels in all, and pixels of at most four bytes. `mixes` holds a
@@ -131,19 +149,23 @@ def convert(list sources, object window, uintptr_t emitter, bytes mixes):
     cdef Grid to = grid_of(window, PyBUF_STRIDED)
     cdef Py_ssize_t height = to.shape[1], width = to.shape[2]
     cdef Py_ssize_t line_step = divide_up(width, LINE_MULTIPLE) * LINE_MULTIPLE
-    cdef Py_ssize_t index, row, line = 0, count = len(sources)
+    cdef Py_ssize_t index, row, line, count = len(sources)
     cdef Plane planes[3]
+    cdef sample_function samplers[3]
+    cdef row_pair rows
     cdef list held = [bytearray(3 * line_step * sizeof(float))]
     cdef float *lines = <float *><char *>held[0]
     cdef const channel_mix *mix = <const channel_mix *><const char *>mixes
     cdef emit_function emit = <emit_function>emitter
-    for index in range(count):
-        held.append(open_plane(&planes[index], sources[index], width, height))
-        planes[index].lines = lines + line * line_step
-        line += planes[index].pixels.shape[2]
+    for index, (pixels, sampler, region) in enumerate(sources):
+        samplers[index] = <sample_function><uintptr_t>sampler
+        held.append(open_plane(&planes[index], pixels, region, width, height))
     with nogil:
         for row in range(height):
+            line = 0
             for index in range(count):
-                sample_row(&planes[index], row, line_step)
+                rows = find_rows(&planes[index], row)
+                samplers[index](lines + line * line_step, line_step, &rows, &planes[index].columns)
+                line += planes[index].pixels.shape[2]
             for index in range(to.shape[0]):
                 emit(to.data + index * to.strides[0] + row * to.strides[1], lines, line_step, width, mix + index)

@@ -86,7 +86,8 @@ class FrameFormat:
 
     def _picture_size(self, rows: Array) -> Size:
         count, columns, _ = rows.shape
-        width, height = self.size or checked_size((columns, count * 2 // 3 if self.is_yuv else count), "a frame's size")
+        width, height = self.size or (columns, count * 2 // 3 if self.is_yuv else count)
+        require(max(width, height) <= _LONGEST_SIDE, "a frame may have at most 65536 pixels a side")
         if self.is_yuv and (width % 2 or height % 2 or count % 3):
             problem = f"a frame in format {self.name!r} has an even width and height, and height * 3 / 2 rows"
             raise InputError(f"{problem}, but this has {count} rows of {width}")

@@ -13,7 +13,7 @@ from armrt.arguments import checked_outputs
 from armrt.cpu.machine import chosen_target, kernels_of
 from armrt.errors import InputError, require
 from armrt.model import Model
-from armrt.tensor import FLOAT32, INT8, UINT8, Array, Shape, Spec, TensorType, check_type
+from armrt.tensor import FLOAT32, INT8, UINT8, Array, DType, Shape, Spec, TensorType, check_type
 from armrt.vision.colors import color_matrix, level_map, per_channel
 from armrt.vision.frames import FrameFormat, Size, checked_size
 
@@ -79,6 +79,8 @@ class Preprocessor:
         extremes = np.sort(np.column_stack([offset, offset + 255 * gain])).clip(*limits)
         mixes = np.column_stack([matrix[:, :3] / kernel.LINE_SCALE, matrix[:, 3] + offset, extremes])
         self._mixes = mixes.astype(np.float32).tobytes()
+        has_triples = channels == 3 and not self._is_planar and not self._format.is_yuv
+        self._resizer = _plain_resizer(mixes, self._stored) if has_triples else None
 
         bar = (per_channel(pad, channels, "pad") * gain + offset).clip(*limits)
         bar = (bar if self._stored == FLOAT32 else np.rint(bar)).astype(self._stored)
@@ -133,12 +135,26 @@ class Preprocessor:
         if right - left < width:
             grid[:, :, :left], grid[:, :, right:] = self._bar_row[:, :, :left], self._bar_row[:, :, : width - right]
         kernels = kernels_of(chosen_target())
+        filled = grid[:, top:bottom, left:right]
+        if self._resizer:
+            flip = 0x80 if tensor.dtype == INT8 else 0
+            kernel.resize(planes[0], region, filled[0], kernels[self._resizer].address, flip)
+            return
         sources = [
             (plane, kernels[f"frame_sample_{plane.shape[2]}"].address, [edge / shrink for edge in region])
             for plane, shrink in zip(planes, (1, 2, 2), strict=False)
         ]
         emitter = kernels[f"frame_emit_{grid.shape[3]}_{'f32' if tensor.dtype == FLOAT32 else 'codes'}"]
-        kernel.convert(sources, grid[:, top:bottom, left:right], emitter.address, self._mixes)
+        kernel.convert(sources, filled, emitter.address, self._mixes)
+
+
+def _plain_resizer(mixes: Array, dtype: DType) -> str | None:
+    """The kernel that does without floats, if the mixes only put a pixel's levels in order as 8-bit codes."""
+    if dtype != FLOAT32 and (mixes[:, 3] == np.iinfo(dtype).min).all():
+        for name, weights in (("in_order", np.eye(3)), ("reversed", np.eye(3)[::-1])):
+            if np.array_equal(mixes[:, :3] * kernel.LINE_SCALE, weights):
+                return f"frame_resize_{name}"
+    return None
 
 
 def _image_shape(spec: Spec, size: Size | None) -> tuple[Shape, bool]:

@@ -11,7 +11,7 @@ from armrt.cpu.machine import TARGET_VARIABLE, runnable_targets
 from armrt.vision import Preprocessor
 from support.engines import guarded, poisoned
 
-ROW_ERROR = 0.51  # in levels: the weights of two rows have eight bits
+ROW_ERROR = 0.52  # in levels: the weights of two rows have eight bits
 
 
 @pytest.fixture(params=runnable_targets())
@@ -83,6 +83,17 @@ def test_every_width_is_written_exactly(dtype, layout):
         assert Preprocessor(model_of(shape, dtype), mean=mean, std=1)(frame, out=out) is out
         want = {"hwc": frame, "chw": frame.transpose(2, 0, 1), "hw1": frame @ [0.299, 0.587, 0.114]}[layout]
         assert_levels(out, want.reshape(shape).astype(float) - mean, 0.501 * (layout == "hw1"))
+
+
+@on_every_target
+@pytest.mark.parametrize(("dtype", "shift"), [("uint8", 0), ("int8", -128)])
+@pytest.mark.parametrize("name", ["rgb", "bgr", "rgba", "bgra", "grey"])
+def test_levels_as_codes(name, dtype, shift):
+    frame = noise(23, 45, 1 if name == "grey" else len(name))
+    rgb = frame[..., [name.index(color) if name != "grey" else 0 for color in "rgb"]]
+    got = Preprocessor(model_of((19, 19, 3), dtype), name, fit="letterbox", pad=9)(frame)
+    want = np.pad(resized(rgb, 10, 19), [(4, 5), (0, 0), (0, 0)], constant_values=9)
+    assert_levels(got, want + shift, ROW_ERROR + 0.5)
 
 
 @on_every_target

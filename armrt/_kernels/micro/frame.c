@@ -4,24 +4,18 @@
 #include "simd/pixels.h"
 #include "table.h"
 
-typedef uint16_t vu16 __attribute__((vector_size(4 * LANES)));
 typedef uint8_t low_bytes __attribute__((vector_size(LANES)));
 
-/* A pixel a lane, with 16 bits for each channel: 0 and 2 in `even`, 1 and 3 in `odd`. */
+/* A pixel a lane, as levels times LINE_SCALE: channels 0 and 2 in `even`, 1 and 3 in `odd`. */
 typedef struct {
-  vu32 even, odd;
+  vi16 even, odd;
 } wide_pixels;
 
 INLINE wide_pixels blend_rows(vu32 upper, vu32 lower, uint16_t lower_share) {
-  const uint16_t upper_share = WHOLE_SHARE - lower_share;
+  const uint16_t upper_share = WHOLE_ROW - lower_share;
   vu16 a = (vu16)upper, b = (vu16)lower;
-  return (wide_pixels){(vu32)((a & 255) * upper_share + (b & 255) * lower_share),
-                       (vu32)((a >> 8) * upper_share + (b >> 8) * lower_share)};
-}
-
-INLINE vf32 channel_of(wide_pixels pixels, int channel) {
-  vu32 pair = channel & 1 ? pixels.odd : pixels.even;
-  return f32_from_i32((vi32)(channel & 2 ? pair >> 16 : pair & 0xffff));
+  vu16 even = (a & 255) * upper_share + (b & 255) * lower_share, odd = (a >> 8) * upper_share + (b >> 8) * lower_share;
+  return (wide_pixels){(vi16)(even / (WHOLE_ROW / LINE_SCALE)), (vi16)(odd / (WHOLE_ROW / LINE_SCALE))};
 }
 
 INLINE void load_neighbours(const uint8_t *row, const int32_t *offsets, int pixel_bytes, vu32 *left, vu32 *right) {
@@ -29,30 +23,60 @@ INLINE void load_neighbours(const uint8_t *row, const int32_t *offsets, int pixe
   if (pixel_bytes < 4) *right = *left >> 8 * pixel_bytes | *right << (32 - 8 * pixel_bytes);
 }
 
-INLINE void sample(float *lines, size_t line_step, const uint8_t *upper, const uint8_t *lower, int lower_share,
-                   column_table columns, int channels) {
+INLINE wide_pixels interpolate(row_pair rows, column_table columns, size_t at) {
+  vu32 upper_left, upper_right, lower_left, lower_right;
+  load_neighbours(rows.upper, columns.offsets + at, columns.pixel_bytes, &upper_left, &upper_right);
+  load_neighbours(rows.lower, columns.offsets + at, columns.pixel_bytes, &lower_left, &lower_right);
+  wide_pixels left = blend_rows(upper_left, lower_left, rows.lower_share);
+  wide_pixels right = blend_rows(upper_right, lower_right, rows.lower_share);
+  vi16 share;
+  memcpy(&share, columns.shares + at, sizeof share);
+  return (wide_pixels){left.even + i16_scale(right.even - left.even, share),
+                       left.odd + i16_scale(right.odd - left.odd, share)};
+}
+
+INLINE vu32 nearest_levels(vi16 scaled) { return (vu32)(((vu16)scaled + LINE_SCALE / 2) / LINE_SCALE); }
+
+INLINE void resize_vector(uint8_t *to, wide_pixels pixels, uint8_t flip, bool reverses) {
+  vu32 outer = nearest_levels(pixels.even);
+  if (reverses) outer = outer << 16 | outer >> 16;
+  bytes_store_triples(to, (outer | nearest_levels(pixels.odd) << 8) ^ flip * 0x010101u);
+}
+
+INLINE void resize(uint8_t *to, row_pair rows, column_table columns, uint8_t flip, bool reverses) {
+  size_t at = 0;
+  NOT_UNROLLED for (; at + LANES <= columns.count; at += LANES)
+    resize_vector(to + 3 * at, interpolate(rows, columns, at), flip, reverses);
+  if (at == columns.count) return;
+  uint8_t tail[3 * LANES];
+  resize_vector(tail, interpolate(rows, columns, at), flip, reverses);
+  memcpy(to + 3 * at, tail, 3 * (columns.count - at));
+}
+
+#define RESIZER(name, reverses)                                                                    \
+  static void name(uint8_t *to, const row_pair *rows, const column_table *columns, uint8_t flip) { \
+    resize(to, *rows, *columns, flip, reverses);                                                   \
+  }
+RESIZER(resize_in_order, false)
+RESIZER(resize_reversed, true)
+
+INLINE void sample(float *lines, size_t line_step, row_pair rows, column_table columns, int channels) {
   NOT_UNROLLED for (size_t at = 0; at < columns.count; at += LANES) {
-    vu32 upper_left, upper_right, lower_left, lower_right;
-    load_neighbours(upper, columns.offsets + at, columns.pixel_bytes, &upper_left, &upper_right);
-    load_neighbours(lower, columns.offsets + at, columns.pixel_bytes, &lower_left, &lower_right);
-    wide_pixels left = blend_rows(upper_left, lower_left, lower_share);
-    wide_pixels right = blend_rows(upper_right, lower_right, lower_share);
-    vf32 share = f32_load(columns.shares + at);
+    wide_pixels pixels = interpolate(rows, columns, at);
     UNROLLED for (int channel = 0; channel < channels; channel++) {
-      vf32 start = channel_of(left, channel);
-      f32_store(lines + channel * line_step + at, f32_fma(channel_of(right, channel) - start, share, start));
+      vi32 pair = (vi32)(channel & 1 ? pixels.odd : pixels.even);
+      f32_store(lines + channel * line_step + at, f32_from_i32(channel & 2 ? pair >> 16 : pair & 0xffff));
     }
   }
 }
 
-#define SAMPLER(channels)                                                                                   \
-  static void sample_##channels(float *lines, size_t line_step, const uint8_t *upper, const uint8_t *lower, \
-                                int lower_share, const column_table *columns) {                             \
-    sample(lines, line_step, upper, lower, lower_share, *columns, channels);                                \
+#define SAMPLER(name, channels)                                                                         \
+  static void name(float *lines, size_t line_step, const row_pair *rows, const column_table *columns) { \
+    sample(lines, line_step, *rows, *columns, channels);                                                \
   }
-SAMPLER(1)
-SAMPLER(2)
-SAMPLER(3)
+SAMPLER(sample_1, 1)
+SAMPLER(sample_2, 2)
+SAMPLER(sample_3, 3)
 
 INLINE vf32 mix(const float *lines, size_t line_step, const channel_mix *how) {
   vf32 sum = f32_splat(how->bias);
@@ -90,9 +114,9 @@ INLINE void emit(char *to, const float *lines, size_t line_step, size_t count, c
   memcpy(to, tail, count * channels * itemsize);
 }
 
-#define EMITTER(name, channels, itemsize)                                                                  \
+#define EMITTER(name, channels, itemsize)                                                                    \
   static void name(void *to, const float *lines, size_t line_step, size_t count, const channel_mix *mixes) { \
-    emit(to, lines, line_step, count, mixes, channels, itemsize);                                          \
+    emit(to, lines, line_step, count, mixes, channels, itemsize);                                            \
   }
 EMITTER(emit_1_f32, 1, 4)
 EMITTER(emit_3_f32, 3, 4)
@@ -100,5 +124,5 @@ EMITTER(emit_1_codes, 1, 1)
 EMITTER(emit_3_codes, 3, 1)
 
 #define LIST(name) KERNEL("frame_" #name, name, 0, 0, 0)
-KERNELS(frame, LIST(sample_1) LIST(sample_2) LIST(sample_3) LIST(emit_1_f32) LIST(emit_3_f32) LIST(emit_1_codes)
-                   LIST(emit_3_codes))
+KERNELS(frame, LIST(resize_in_order) LIST(resize_reversed) LIST(sample_1) LIST(sample_2) LIST(sample_3)
+                   LIST(emit_1_f32) LIST(emit_3_f32) LIST(emit_1_codes) LIST(emit_3_codes))

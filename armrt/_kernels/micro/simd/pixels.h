@@ -1,10 +1,14 @@
-/* Moves pixels between memory, where their channels are interleaved, and vectors of one pixel a lane.
+/* Vectors of one pixel a lane, and their way to and from memory, where channels are interleaved.
  *
  *   load_pairs(row, offsets, first, second)   for each lane, the two words at its offset in bytes
+ *   i16_scale(x, share)                       x * share / 2^15, rounded half up, in lanes of 16 bits
  *   f32_store_triples(to, a, b, c)            a[0], b[0], c[0], a[1] and so on
  *   bytes_store_triples(to, words)            the low three bytes of each lane */
 #pragma once
 #include "vector.h"
+
+typedef int16_t vi16 __attribute__((vector_size(4 * LANES)));
+typedef uint16_t vu16 __attribute__((vector_size(4 * LANES)));
 
 #if defined(SIMD_NEON)
 
@@ -17,6 +21,7 @@ INLINE void load_pairs(const uint8_t *row, const int32_t *offsets, vu32 *first, 
   *first = (vu32)words.val[0], *second = (vu32)words.val[1];
 }
 
+INLINE vi16 i16_scale(vi16 x, vi16 share) { return (vi16)vqrdmulhq_s16((int16x8_t)x, (int16x8_t)share); }
 INLINE void f32_store_triples(float *to, vf32 a, vf32 b, vf32 c) { vst3q_f32(to, ((float32x4x3_t){{a, b, c}})); }
 
 INLINE void bytes_store_triples(uint8_t *to, vu32 words) {
@@ -45,6 +50,8 @@ INLINE void load_pairs(const uint8_t *row, const int32_t *offsets, vu32 *first, 
   *second = (vu32)_mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
 }
 
+INLINE vi16 i16_scale(vi16 x, vi16 share) { return (vi16)_mm256_mulhrs_epi16((__m256i)x, (__m256i)share); }
+
 /* Each lane first moves to the place that it has in whichever of the three vectors it ends in. */
 INLINE void f32_store_triples(float *to, vf32 a, vf32 b, vf32 c) {
   a = _mm256_permutevar8x32_ps(a, _mm256_setr_epi32(0, 3, 6, 1, 4, 7, 2, 5));
@@ -68,6 +75,10 @@ INLINE void bytes_store_triples(uint8_t *to, vu32 words) {
 INLINE void load_pairs(const uint8_t *row, const int32_t *offsets, vu32 *first, vu32 *second) {
   memcpy(first, row + *offsets, sizeof *first);
   memcpy(second, row + *offsets + sizeof *first, sizeof *second);
+}
+
+INLINE vi16 i16_scale(vi16 x, vi16 share) {
+  return (vi16){(x[0] * share[0] + (1 << 14)) >> 15, (x[1] * share[1] + (1 << 14)) >> 15};
 }
 
 INLINE void f32_store_triples(float *to, vf32 a, vf32 b, vf32 c) { to[0] = a[0], to[1] = b[0], to[2] = c[0]; }
