@@ -8,7 +8,8 @@ import pytest
 
 # Not every board has a wheel of these.
 _MISSING_PEER = re.compile(
-    r"ModuleNotFoundError: No module named '(ai_edge_litert|onnx|onnxruntime|pyopencl|safetensors|tflite|tosa\w*)'"
+    r"ModuleNotFoundError: No module named "
+    r"'(ai_edge_litert|cv2|PIL|onnx|onnxruntime|pyopencl|safetensors|tflite|tosa\w*)'"
 )
 
 
