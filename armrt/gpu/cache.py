@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
 import warnings
 from pathlib import Path
+
+from armrt import atomic
+from armrt.errors import Error
 
 _DIGEST_BYTES = 32
 
@@ -36,11 +38,8 @@ class Cache:
             return
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                draft = Path(scratch, "draft")
-                draft.write_bytes(hashlib.sha256(data).digest() + data)
-                draft.replace(self._folder / _name(key))
-        except OSError as error:
+            atomic.write(self._folder / _name(key), hashlib.sha256(data).digest() + data)
+        except (OSError, Error) as error:
             self._is_writable = False
             warnings.warn(f"GPU kernels cannot be cached ({error}); name a writable cache_dir", stacklevel=2)
 
