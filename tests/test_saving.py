@@ -78,7 +78,8 @@ def test_a_name_that_survives_means_the_same_tensor(path, name, float_io):
     model, other = armrt.load(source, outputs=names, float_io=float_io), armrt.load(path, outputs=names)
     arrays = [normal(*(n or 1 for n in x.shape)).astype(x.dtype) for x in model.inputs]
     for want, got in zip(model(*arrays), other(*arrays), strict=True):
-        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4, strict=True)
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
 
 
 def test_open_shapes_stay_open(reloaded):
