@@ -26,6 +26,7 @@ class Options:
     device: object = None
     tune: str = "off"
     cache_dir: str | None = None
+    memory_limit: int | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import Any
 from armrt.core import convert
 from armrt.errors import Error, require
 from armrt.graph import Graph, Node, Op, Value, graph_of, label
+from armrt.limits import count_layers
 from armrt.tensor import Spec, TensorType
 
 Layer = Callable[..., Value | Sequence[Value]]
@@ -87,7 +88,9 @@ def inline(graph: Graph, arguments: Sequence[Value]) -> list[Value]:
     Raises `NotYetKnown` if a layer needs the contents of a value that is not constant.
     """
     settled = dict(zip([*graph.inputs, *(state.value for state in graph.states)], arguments, strict=True))
-    for node in graph.nodes():
+    nodes = graph.nodes()
+    count_layers(len(nodes))
+    for node in nodes:
         settled.update(zip(node.outputs, replay(node, [settled.get(x, x) for x in node.inputs]), strict=True))
     return [settled.get(x, x) for x in (*graph.outputs, *(state.update for state in graph.states))]
 

@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from armrt import limits
 from armrt.backend import Executable
 from armrt.partition import Placement
 from armrt.tensor import Array, TensorType
@@ -56,7 +57,8 @@ class ProgramCache(Generic[Entry]):
     def get(self, key: Hashable, make: Callable[[], Entry]) -> Entry:
         entries = self._entries
         if key not in entries:
-            entries[key] = make()
+            with limits.budget():
+                entries[key] = make()
             while len(entries) > 2 and self._is_overfull():
                 entries.popitem(last=False)
         entries.move_to_end(key)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from armrt import backend, log, passes
+from armrt import backend, limits, log, passes
 from armrt.backend import Backend, Options
 from armrt.calls import inline
 from armrt.compiled import Compiled, ProgramCache
@@ -15,6 +14,7 @@ from armrt.core import Custom, convert
 from armrt.errors import DeviceError, UnsupportedError, require
 from armrt.formats.source import Source
 from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, roots_of
+from armrt.locks import new_lock
 from armrt.partition import Choice, choose, compile_parts, recall_islands, with_own_outputs
 from armrt.stages import Stage, Work
 from armrt.tensor import FLOAT32, Array, Shape, Spec, TensorType
@@ -46,7 +46,7 @@ class Compiler:
         self._backends = _start_backends(options)
         self._deciding: list[int] = []
         self._cache: ProgramCache[Compiled | Stage] = ProgramCache()
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._has_warned = False
 
     def for_graph(self, graph: Graph) -> Compiler:
@@ -154,11 +154,16 @@ class Compiler:
         recall_islands(graph, choices, {name: x for name, x in self._backends.items() if name in self.options.backends})
         self._report_fallbacks(choices)
         stopwatch.lap("place")
-        executable, placement = compile_parts(graph, choices, self._backends)
+        ends = sum(value.type.nbytes for value in (*graph.inputs[len(inputs) :], *graph.outputs))
+        with limits.budget(self.options.memory_limit):
+            limits.reserve(ends)
+            executable, placement = compile_parts(graph, choices, self._backends)
+        memory = executable.memory  # not every back end reserves it ahead
+        limits.check_memory(ends + memory.arena_bytes + memory.weight_bytes, self.options.memory_limit)
         if self._source is not None:
             self._source.drop_pages()
         stopwatch.lap("compile")
-        log.debug("%d operators became %d steps, with %s", len(choices), len(placement), executable.memory)
+        log.debug("%d operators became %d steps, with %s", len(choices), len(placement), memory)
         return Compiled(executable, inputs, outputs, tuple(placement), stopwatch.phases)
 
     def _report_fallbacks(self, choices: Mapping[Node, Choice]) -> None:

@@ -10,39 +10,72 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from weakref import WeakValueDictionary
 
+import numpy as np
+
+from armrt.errors import UnsupportedError
+from armrt.limits import MOST_FOLDED_ELEMENTS
 from armrt.tensor import Array
 
 SMALL_BYTES = 1024
 _DEEPEST_RECIPE = 8  # bounds the recursion, and the work repeated where recipes share parts
+_WORK_FOR_EACH_STORED = 64  # ample for padding weights out to whole tiles, or transforming them
 
 _interned: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
+
+
+class Backing:
+    """Memory that another program could change under the arrays that view it: a mapped file."""
+
+    def check_unchanged(self) -> None:
+        raise NotImplementedError
+
+
+def reader_of(array: Array) -> Callable[[], Array]:
+    """A function that gives `array`, having checked that any file behind it is as it was."""
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+
+    def read() -> Array:
+        if isinstance(owner, Backing):
+            owner.check_unchanged()
+        return array
+
+    return read
 
 
 class Constant:
     """An immutable array. Hash and equality are by identity, so it serves as a cache key."""
 
-    __slots__ = ("__weakref__", "_depth", "array")
+    __slots__ = ("__weakref__", "_depth", "_stored", "array")
 
-    def __init__(self, array: Callable[[], Array], depth: int = 0) -> None:
+    def __init__(self, array: Callable[[], Array], stored: int = 0, depth: int = 0) -> None:
         self.array = array
         """Returns the data, perhaps by computing it anew. It may be strided; never write to it."""
+        self._stored = stored
+        """How many elements of real data are behind it."""
         self._depth = depth
 
     @staticmethod
     def of(array: Array) -> Constant:
         """Wraps an array. A small one is copied and interned; a large one is held as it is."""
         if array.nbytes > SMALL_BYTES:
-            return Constant(lambda: array)
+            return Constant(reader_of(array), array.size)
         key = (array.dtype, array.shape, array.tobytes())
         found = _interned.get(key)
         if found is None:
             copy = array.copy()
-            found = _interned[key] = Constant(lambda: copy)
+            found = _interned[key] = Constant(lambda: copy, copy.size)
         return found
 
     @staticmethod
-    def derived(method: Hashable, sources: Sequence[Constant], compute: Callable[..., Array], nbytes: int) -> Constant:
-        """`compute(*arrays of sources)`, where equal `method`s promise equal functions."""
+    def derived(
+        method: Hashable, sources: Sequence[Constant], compute: Callable[..., Array], nbytes: int, work: int
+    ) -> Constant:
+        """`compute(*arrays of sources)`, where equal `method`s promise equal functions. `work` is in elements."""
+        stored = sum([source._stored for source in set(sources)])
+        if work > MOST_FOLDED_ELEMENTS + _WORK_FOR_EACH_STORED * stored:
+            raise UnsupportedError(f"computing a constant would pass the limit of {MOST_FOLDED_ELEMENTS:,} elements")
 
         def recipe() -> Array:
             return compute(*(source.array() for source in sources))
@@ -53,6 +86,6 @@ class Constant:
         found = _interned.get(key)
         if found is None:
             depth = 1 + max((source._depth for source in sources), default=0)
-            found = Constant(recipe, depth) if depth <= _DEEPEST_RECIPE else Constant.of(recipe())
+            found = Constant(recipe, stored, depth) if depth <= _DEEPEST_RECIPE else Constant.of(recipe())
             _interned[key] = found
         return found

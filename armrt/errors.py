@@ -21,6 +21,10 @@ class DeviceError(Error):
     """A GPU is missing or has failed."""
 
 
+class OutOfMemoryError(Error, MemoryError):
+    """A model needs more memory than there is, or than it may use. Users catch it as either of its bases."""
+
+
 def require(condition: object, problem: str) -> None:
     """Raises `InputError(problem)` unless `condition` holds."""
     if not condition:

@@ -20,6 +20,8 @@ from armrt.constant import Constant
 from armrt.errors import InputError, require
 from armrt.tensor import Array, Quant, Spec, TensorType, check_type
 
+_MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
+
 
 class NotYetKnown(Exception):  # noqa: N818 - a signal more than an error
     """A layer asked for the shape or the contents of `value`, which only a call will settle."""
@@ -167,8 +169,9 @@ class Op:
         def result(index: int, *arrays: Array) -> Array:
             return self.compute(arrays, types, outputs)[index]
 
+        work = self.multiply_adds(types, outputs) // _MULTIPLY_ADDS_PER_ELEMENT
         return tuple(
-            Value(t, None, Constant.derived((self, types, i), sources, partial(result, i), t.nbytes))
+            Value(t, None, Constant.derived((self, types, i), sources, partial(result, i), t.nbytes, work + t.size))
             for i, t in enumerate(outputs)
         )
 

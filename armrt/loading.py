@@ -16,6 +16,7 @@ from armrt.compiler import Compiler
 from armrt.errors import InputError, ModelError, require
 from armrt.formats.source import PathOrBytes, Source
 from armrt.graph import Graph, Value
+from armrt.limits import exhaustion_as_errors
 from armrt.model import Model
 from armrt.network import CustomOps, Network
 from armrt.tensor import Shape, Spec, check_size
@@ -37,6 +38,7 @@ def load(
     device: object = None,
     tune: str = "off",
     cache_dir: str | os.PathLike[str] | None = None,
+    memory_limit: int | None = None,
     signature: str | None = None,
     custom_ops: CustomOps | None = None,
 ) -> Model:
@@ -54,17 +56,19 @@ def load(
         device: The OpenCL device, as an index, part of a name, or a pyopencl device. By default, the first GPU.
         tune: "quick" times work-group sizes on the GPU, and "full" tile variants too. The results are kept.
         cache_dir: Where GPU binaries and tuning are kept. By default, ~/.cache/armrt.
+        memory_limit: The most bytes for weights, arena, state and outputs. By default, the machine's memory.
         signature: Which of a TFLite file's signatures to run.
         custom_ops: Python functions on arrays, by the name of the operator that each stands in for.
     """
-    options = _options(backends, threads, precision, strict, device, tune, cache_dir)
+    options = _options(backends, threads, precision, strict, device, tune, cache_dir, memory_limit)
     functions = {} if custom_ops is None else custom_ops
     well_formed = isinstance(functions, Mapping) and all(map(callable, functions.values()))
     require(well_formed, f"custom_ops must be a dict of functions by name, not {custom_ops!r}")
     stopwatch = log.Stopwatch()
-    file = source if isinstance(source, Source) else Source(source)
-    log.debug("loading %d bytes from %r", len(file.data), str(file.path or "memory"))
-    network = formats.read(file, signature, functions)
+    with exhaustion_as_errors():
+        file = source if isinstance(source, Source) else Source(source)
+        log.debug("loading %d bytes from %r", len(file.data), str(file.path or "memory"))
+        network = formats.read(file, signature, functions)
     stopwatch.lap("read")
     network = replace(network, custom_ops=dict(functions), phases=stopwatch.phases)
     return _model(network, options, shapes, outputs, float_io, file)
@@ -83,6 +87,7 @@ def compile(  # noqa: A001
     device: object = None,
     tune: str = "off",
     cache_dir: str | os.PathLike[str] | None = None,
+    memory_limit: int | None = None,
 ) -> Model:
     """Compiles a graph that was built by hand. The options are those of `load`."""
     require(isinstance(graph, Graph), f"compile() takes an armrt.Graph, not {type(graph).__name__}")
@@ -95,7 +100,7 @@ def compile(  # noqa: A001
         setattr(snapshot, name, list(items))
     snapshot.states = [copy.copy(state) for state in graph.states]
     network = Network(snapshot, _tensors_by_layer(snapshot))
-    options = _options(backends, threads, precision, strict, device, tune, cache_dir)
+    options = _options(backends, threads, precision, strict, device, tune, cache_dir, memory_limit)
     return _model(network, options, shapes, outputs, float_io, None)
 
 
@@ -131,15 +136,25 @@ def _options(
     device: object,
     tune: str,
     cache_dir: str | os.PathLike[str] | None,
+    memory_limit: int | None,
 ) -> Options:
     counted = threads is None or (isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS)
     require(counted, f"threads must be None or a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
     require(precision in ("fp32", "fp16"), f"precision must be 'fp32' or 'fp16', not {precision!r}")
     require(tune in ("off", "quick", "full"), f"tune must be 'off', 'quick' or 'full', not {tune!r}")
     require(isinstance(cache_dir, str | os.PathLike | None), f"cache_dir must be a path, not {cache_dir!r}")
+    is_size = memory_limit is None or (isinstance(memory_limit, Integral) and memory_limit > 0)
+    require(is_size, f"memory_limit must be None or a whole number of bytes, not {memory_limit!r}")
     folder = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
     return Options(
-        _names(backends, "backends"), threads and int(threads), precision, bool(strict), device, tune, folder
+        _names(backends, "backends"),
+        threads and int(threads),
+        precision,
+        bool(strict),
+        device,
+        tune,
+        folder,
+        memory_limit and int(memory_limit),
     )
 
 
@@ -203,4 +218,5 @@ def _model(
         compiled = None  # a file's suggestion for an open dimension is often 1, too small for its layers
     if compiled is not None and all(fixed_shape(spec) is not None for spec in inputs):
         results = [Spec(spec.name, *tensor) for spec, tensor in zip(results, compiled.outputs, strict=True)]
-    return Model(network, compiler, tuple(inputs), tuple(results), compiled)
+    with exhaustion_as_errors():
+        return Model(network, compiler, tuple(inputs), tuple(results), compiled)

@@ -16,6 +16,7 @@ from armrt.backend import Executable, Memory
 from armrt.compiled import Compiled
 from armrt.compiler import Compiler
 from armrt.errors import InputError, require
+from armrt.limits import exhaustion_as_errors
 from armrt.network import Network
 from armrt.partition import Placement
 from armrt.tensor import Array, Spec, TensorType
@@ -95,6 +96,7 @@ class Model(Caller):
             for array, state in zip(self._state, self._compiler.graph.states, strict=True):
                 array[...] = state.initial.array()
 
+    @exhaustion_as_errors()
     def clone(self) -> Model:
         """Another model over the same weights, with fresh state and an arena of its own."""
         return Model(self._network, self._compiler, self._inputs, self._outputs, self._compiled)
@@ -146,6 +148,7 @@ class Model(Caller):
         outputs = self._run(given, out)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    @exhaustion_as_errors()
     def _run(self, given: Sequence[Any], out: Array | Sequence[Array] | None) -> list[Array]:
         inputs = checked_inputs(self._inputs, given)
         compiled = self._compiler.for_inputs(inputs)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from armrt.errors import require
+from armrt.errors import InputError, require
+from armrt.limits import LARGEST_BYTES, MOST_AXES, MOST_ELEMENTS
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -141,9 +142,11 @@ def dtype_name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else dtype.name
 
 
-def check_size(shape: Iterable[int]) -> None:
+def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
     """Refuses a shape too large to index with 32 bits. An empty axis does not excuse the others."""
-    require(math.prod(filter(None, shape)) < 1 << 31, "a tensor would pass the limit of 2**31 - 1 elements")
+    most = min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)
+    if math.prod(filter(None, shape)) > most:
+        raise InputError(f"a tensor would pass the limit of {most:,} elements")
 
 
 def check_type(tensor: TensorType) -> TensorType:
@@ -152,7 +155,9 @@ def check_type(tensor: TensorType) -> TensorType:
     if dtype not in DTYPES:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
     require(min(shape, default=0) >= 0, "a dimension is negative")
-    check_size(shape)
+    if len(shape) > MOST_AXES:
+        raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
+    check_size(shape, dtype.itemsize)
     if quant is not None:
         require(dtype.kind in "iu", "only integers can be quantized")
         if quant.axis is not None and shape[quant.axis : quant.axis + 1] != quant.scale.shape:

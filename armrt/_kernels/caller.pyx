@@ -7,9 +7,10 @@ from libc.string cimport memcmp
 
 from .program cimport Program
 
-import threading
-
 import numpy as np
+
+from armrt.limits import out_of_memory
+from armrt.locks import new_lock
 
 cdef object ndarray = np.ndarray
 cdef object empty = np.empty
@@ -77,19 +78,22 @@ cdef class Caller:
     cdef list _expected, _results
 
     def __init__(self):
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._acquire, self._release = self._lock.acquire, self._lock.release
 
     def _expect(self, Program program, inputs, assumed, outputs):
         """Opens the quick way to `program`, or closes it if that is None. The lock must be held."""
-        self._program = program
+        self._program = None  # until the rest matches it, in case of a MemoryError or Ctrl-C
         self._expected = [Expected(tensor, assumed.get(index)) for index, tensor in enumerate(inputs)]
         self._results = [Expected(tensor) for tensor in outputs]
+        self._program = program
 
     def __call__(self, *arrays, out=None):
         if self._acquire(False):
             try:
                 result = self._call_quickly(arrays, out)
+            except MemoryError as error:
+                raise out_of_memory(error) from None
             finally:
                 self._release()
             if result is not None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from armrt.errors import require
 from armrt.graph import Graph, Op, Value
+from armrt.limits import MOST_TURNS, endless_loop
 from armrt.tensor import BOOL, Array, TensorType
 
 
@@ -72,6 +73,8 @@ class While(Op):
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         arrays, carried = list(inputs), len(self.body.outputs)
-        while evaluate_graph(self.condition, arrays)[0].item():
+        for _ in range(MOST_TURNS + 1):
+            if not evaluate_graph(self.condition, arrays)[0].item():
+                return arrays[:carried]
             arrays[:carried] = evaluate_graph(self.body, arrays)
-        return arrays[:carried]
+        raise endless_loop()

@@ -11,6 +11,7 @@ import numpy as np
 
 from armrt.errors import require
 from armrt.graph import Op
+from armrt.limits import LONGEST_WINDOW
 from armrt.tensor import Array, Shape, TensorType, check_size
 
 Pads = tuple[tuple[int, int], ...]
@@ -47,6 +48,8 @@ class Window(Op):
         counts = {len(window), len(self.strides), len(self.dilations), len(self.pads)}
         require(counts == {rank}, "window, strides, dilations and pads need one entry a spatial axis")
         require(min(*window, *self.strides, *self.dilations) > 0, "window, strides and dilations must be positive")
+        longest = max(*window, *self.strides, *self.dilations, *(abs(size) for pad in self.pads for size in pad))
+        require(longest <= LONGEST_WINDOW, f"a window, stride, dilation or pad passes the limit of {LONGEST_WINDOW:,}")
         require(x.is_real, "the input must be float or quantized")
 
     def _slide(self, x: TensorType, window: Shape) -> Shape:

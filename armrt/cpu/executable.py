@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,8 @@ from armrt.cpu.machine import Machine
 from armrt.cpu.schedule import Schedule
 from armrt.cpu.storage import Place
 from armrt.graph import Graph, Value
+from armrt.limits import reserve
+from armrt.locks import cached_property
 from armrt.memory import ALIGNMENT
 from armrt.tensor import Array
 
@@ -84,6 +85,7 @@ def build(graph: Graph, machine: Machine, packed: MutableMapping[object, Array])
     """Compiles `graph`. Constants are looked up in `packed`, and added to it if they are new."""
     end_bytes = [value.type.nbytes for value in (*graph.inputs, *graph.outputs)]
     schedule = Schedule(graph, machine)
+    reserve(schedule.arena_bytes + sum(value.type.nbytes for value in schedule.constants.values()))
     weights = []
     for key, value in schedule.constants.items():
         stored = packed.get(key)

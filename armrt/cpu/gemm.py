@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from armrt.cpu.epilogue import Epilogue
 from armrt.cpu.lowering import Launch, table
 from armrt.cpu.machine import Machine, MicroKernel, divide_up, round_up
 from armrt.graph import Value, constant
+from armrt.locks import cached_property
 from armrt.tensor import Array, Shape, TensorType
 
 POINTWISE = Conv((1, 1), (1, 1), ((0, 0), (0, 0)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -19,6 +18,7 @@ from armrt.gpu.executable import Executable, Program
 from armrt.gpu.traits import DOT_PRODUCTS, HALF_PROBE, Traits, dot_probe
 from armrt.gpu.tuner import tuned
 from armrt.graph import Graph, Node, Value
+from armrt.locks import cached_property
 
 # Modelled, in the multiply-adds that a board's CPU would do in the same time: at 10 G a second,
 # 0.2 ms to start the GPU and wait for it, and 2.5 GB/s for copies.

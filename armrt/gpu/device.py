@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +15,7 @@ from armrt.errors import DeviceError
 from armrt.gpu.cache import Cache
 from armrt.gpu.code import Kernel, program_source
 from armrt.gpu.traits import Traits
+from armrt.locks import new_lock
 
 _LARGEST_BUFFER = 2**31 - 64  # kernels index with ints
 _THREADS_PER_GPU_CORE = 256
@@ -28,7 +28,7 @@ class Device:
         self.handle = device
         self._process = os.getpid()
         self._programs: dict[str, cl.Program] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         with self.errors("opening the device"):
             self.context = cl.Context([device])
             self.identity = "|".join([device.platform.version, device.name, device.version, device.driver_version])

@@ -32,7 +32,7 @@ def _by_matrix(x: Value, bins: int) -> Value:
     *batch, length, parts = x.shape
     require(length <= _LONGEST_BY_MATRIX, f"a Fourier transform of this kind is limited to {_LONGEST_BY_MATRIX} points")
     tensor, key = TensorType((length * parts, bins * 2)), (length, bins, parts)
-    matrix = Constant.derived((_dft_matrix, key), [], partial(_dft_matrix, *key), tensor.nbytes)
+    matrix = Constant.derived((_dft_matrix, key), [], partial(_dft_matrix, *key), tensor.nbytes, tensor.size)
     return reshape(matmul(reshape(x, (*batch, length * parts)), Value(tensor, constant=matrix)), (*batch, bins, 2))
 
 

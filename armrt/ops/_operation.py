@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import re
-import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from armrt import loading
 from armrt.calls import Layer, defer, replace_leaves
 from armrt.errors import InputError, require
 from armrt.graph import NotYetKnown, Value, constant, graph_of, label
+from armrt.locks import new_lock
 from armrt.ops._parameters import is_tensor, public_signature, reader
 from armrt.tensor import Array, Spec, TensorType
 
@@ -32,7 +32,7 @@ class _Runner(NamedTuple):
 
 
 _runners: dict[Hashable, _Runner] = {}
-_runners_lock = threading.Lock()
+_runners_lock = new_lock()
 
 DEFERRED: dict[str, Layer] = {}
 """The function behind each deferred call, by the name that a saved model knows it under."""

@@ -20,11 +20,10 @@ from armrt.formats.onnx.schema import Message, text
 from armrt.formats.onnx.tensors import Tensors, declared_spec
 from armrt.formats.source import Source
 from armrt.graph import Graph, Node, OpenValue, Value, graph_of
+from armrt.limits import DEEPEST_NESTING, MOST_LAYERS
 from armrt.network import CustomOps, Network
 from armrt.tensor import BFLOAT16, FLOAT16, FLOAT32, FLOATS, Spec
 
-_MOST_NODES = 200_000  # with functions expanded
-_DEEPEST_NESTING = 32  # of functions and subgraphs
 _OWN_DOMAINS = ("", "ai.onnx")
 
 
@@ -132,8 +131,8 @@ class _Reader:
 
     def _add_nodes(self, nodes: Sequence[Message], scope: _Scope) -> None:
         self._node_count += len(nodes)
-        if self._node_count > _MOST_NODES or scope.depth > _DEEPEST_NESTING:
-            raise ModelError(f"the model has over {_MOST_NODES} nodes, or nests over {_DEEPEST_NESTING} deep")
+        if self._node_count > MOST_LAYERS or scope.depth > DEEPEST_NESTING:
+            raise ModelError(f"the model has over {MOST_LAYERS:,} nodes, or nests over {DEEPEST_NESTING} deep")
         for node in in_order(nodes):
             names = _without_trailing(list(node.output), "")
             results = self._results(node, names, scope)

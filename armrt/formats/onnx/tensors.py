@@ -12,13 +12,13 @@ from armrt.errors import ModelError, UnsupportedError, require
 from armrt.formats.onnx.schema import ELEMENT_TYPES, Message, text
 from armrt.formats.source import Source
 from armrt.graph import Value, constant
+from armrt.limits import LARGEST_EXPANSION_BYTES
 from armrt.tensor import BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOATS, INT64, Array, DType, Spec, dtype_name
 
 FLOAT64: DType = np.dtype(np.float64)
 _DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES} | {"float": FLOAT32, "double": FLOAT64}
 _TYPED_FIELDS = {FLOAT32: "float_data", FLOAT64: "double_data", INT64: "int64_data"}
 _EXTERNAL = 1
-_LARGEST_SPARSE = 2**28  # elements
 
 
 def element_type(code: int) -> DType:
@@ -52,7 +52,7 @@ class Tensors:
 
     def sparse(self, tensor: Message) -> Value:
         values, indices, shape = self._array(tensor.values), self._array(tensor.indices), tuple(tensor.dims)
-        require(math.prod(shape) <= _LARGEST_SPARSE, f"a sparse tensor has over {_LARGEST_SPARSE} elements")
+        require(math.prod(shape) * values.itemsize <= LARGEST_EXPANSION_BYTES, "a sparse tensor expands to over 1 GiB")
         try:
             array = np.zeros(shape, values.dtype)
             array.reshape(-1)[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values

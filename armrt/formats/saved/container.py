@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armrt.errors import ModelError, require
-from armrt.formats import SAVED_MAGIC
+from armrt.formats.recognition import SAVED_MAGIC
 from armrt.formats.source import Source
 from armrt.tensor import Array, DType, Shape
 

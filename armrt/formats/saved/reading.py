@@ -16,6 +16,7 @@ from armrt.formats.saved.container import Container
 from armrt.formats.saved.vocabulary import DTYPES, OPERATORS, PRIMITIVES, instance, integer
 from armrt.formats.source import Source
 from armrt.graph import Graph, Node, NotYetKnown, OpenValue, State, Value, constant, label
+from armrt.limits import MOST_AXES
 from armrt.network import CustomOps, Network
 from armrt.tensor import BOOL, FLOAT32, INT32, Quant, Shape, Spec, TensorType, check_size, check_type
 
@@ -24,7 +25,6 @@ _Item = TypeVar("_Item")
 
 _DEEPEST_GRAPH = 40
 _DEEPEST_EXPRESSION = 256
-_MOST_AXES = 32  # NumPy 1's limit
 
 
 def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:
@@ -48,7 +48,7 @@ def _texts(items: Any) -> tuple[str, ...]:
 
 def _shape(sizes: Any) -> Shape:
     shape = tuple(map(integer, sizes))
-    require(min(shape, default=0) >= 0 and len(shape) <= _MOST_AXES, f"{list(shape)} is no shape")
+    require(min(shape, default=0) >= 0 and len(shape) <= MOST_AXES, f"{list(shape)} is no shape")
     check_size(shape)
     return shape
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 
 from armrt.errors import InputError, ModelError, UnsupportedError
 from armrt.formats.source import Source
@@ -38,7 +38,7 @@ def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Networ
     declared = dict(zip(graph.input_names, (subgraph.tensors[index] for index in subgraph.inputs), strict=True))
     suggested = {name: x.shape for name, x in declared.items() if x.shape != x.shape_signature and min(x.shape) >= 0}
     described = metadata.describe(file, chosen.subgraph)
-    read_labels = cache(partial(metadata.read_labels, source.data, described))
+    read_labels = cache(lambda: metadata.read_labels(source.data, described))
     return Network(graph, tensors, suggested, read_labels, described)
 
 

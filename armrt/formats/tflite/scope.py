@@ -19,10 +19,10 @@ from armrt.formats.tflite.operators import (
 from armrt.formats.tflite.rows import ROWS
 from armrt.formats.tflite.tensors import constant_of, spec_of, zeros_of
 from armrt.graph import OpenValue, State, Value
+from armrt.limits import DEEPEST_NESTING
 from armrt.network import CustomOps
 from armrt.tensor import Spec
 
-_DEEPEST_NESTING = 16
 _MOST_REPEATED_OPERATORS = 50_000  # a subgraph is translated anew for each operator that calls it
 
 
@@ -64,8 +64,8 @@ class Scope:
     def __init__(self, translation: Translation, index: int, depth: int = 0) -> None:
         self.subgraph = pick(translation.file.subgraphs, index, "subgraph")
         translation.allowance -= len(self.subgraph.operators) + len(self.subgraph.tensors)
-        if depth > _DEEPEST_NESTING or translation.allowance < 0:
-            raise UnsupportedError(f"subgraphs recur, nest over {_DEEPEST_NESTING} deep, or are called too often")
+        if depth > DEEPEST_NESTING or translation.allowance < 0:
+            raise UnsupportedError(f"subgraphs recur, nest over {DEEPEST_NESTING} deep, or are called too often")
         self.names = unique_names(tensor.name for tensor in self.subgraph.tensors)
         self.values: dict[int, Value] = {}
         self.variables = Variables(translation.initial)

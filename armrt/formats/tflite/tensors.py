@@ -8,11 +8,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from armrt.constant import SMALL_BYTES, Constant
+from armrt.constant import SMALL_BYTES, Constant, reader_of
 from armrt.errors import InputError, ModelError, UnsupportedError, require
 from armrt.formats.tflite.file import Tensor
+from armrt.formats.tflite.flatbuffer import Record
 from armrt.formats.tflite.sparse import densify
 from armrt.graph import Value
+from armrt.limits import LARGEST_EXPANSION_BYTES, MOST_AXES, MOST_ELEMENTS
 from armrt.tensor import (
     BFLOAT16,
     BOOL,
@@ -43,9 +45,6 @@ DTYPES = {
     "COMPLEX64": FLOAT32,  # held as two tensors: the real parts and the imaginary ones
 }
 
-_LARGEST_RANK = 16
-_LARGEST_EXPANSION = 1 << 30  # bytes of a tensor that the file does not spell out: a sparse one, or a state
-
 
 def refusal(tensor: Tensor) -> str | None:
     """What a tensor needs that armrt does not offer."""
@@ -62,8 +61,8 @@ def spec_of(tensor: Tensor, name: str, needs_scale: bool) -> Spec:
     """The declared type. Faulty scales are an error if `needs_scale`, and otherwise are dropped."""
     if tensor.type not in DTYPES:
         raise ModelError(f"tensor {name!r} is a {tensor.type}, where numbers are needed")
-    if len(tensor.shape) > _LARGEST_RANK or len(tensor.shape_signature) != len(tensor.shape):
-        raise ModelError(f"tensor {name!r} has over {_LARGEST_RANK} axes, or two shapes of unequal rank")
+    if len(tensor.shape) > MOST_AXES or len(tensor.shape_signature) != len(tensor.shape):
+        raise ModelError(f"tensor {name!r} has over {MOST_AXES} axes, or two shapes of unequal rank")
     dtype, quant = DTYPES[tensor.type], None
     if tensor.scales.size and dtype.kind in "iu":
         try:
@@ -96,22 +95,25 @@ def _quant(tensor: Tensor) -> Quant:
 
 
 def _settled(tensor: Tensor, spec: Spec) -> TensorType:
-    if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) >= 1 << 31:
+    if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) > MOST_ELEMENTS:
         raise ModelError(f"tensor {spec.name!r} has the impossible shape {list(tensor.shape)}")
     return TensorType(tensor.shape, DTYPES[tensor.type], spec.quant)
 
 
-def _computed(tensor: TensorType, name: str, compute: Callable[[], Array]) -> Value:
+def _computed(tensor: TensorType, name: str, stored: Array, expand: Callable[[Array], Array]) -> Value:
     """A constant that takes memory only while it is being read."""
-    if tensor.nbytes > _LARGEST_EXPANSION:
+    if tensor.nbytes > LARGEST_EXPANSION_BYTES:
         raise UnsupportedError(f"tensor {name!r} would expand to {tensor.nbytes:,} bytes, and the limit is 1 GiB")
-    return Value(tensor, constant=Constant.of(compute()) if tensor.nbytes <= SMALL_BYTES else Constant(compute))
+    if tensor.nbytes <= SMALL_BYTES:
+        return Value(tensor, constant=Constant.of(expand(stored)))
+    read = reader_of(stored)
+    return Value(tensor, constant=Constant(lambda: expand(read()), stored.size))
 
 
 def zeros_of(tensor: Tensor, spec: Spec) -> Value:
     """What a variable holds before anything is written to it."""
     settled = _settled(tensor, spec)
-    return _computed(settled, spec.name, lambda: settled.encode(np.zeros(settled.shape, FLOAT32)))
+    return _computed(settled, spec.name, np.zeros((), FLOAT32), lambda x: settled.encode(np.full(settled.shape, x)))
 
 
 def constant_of(tensor: Tensor, spec: Spec) -> Value:
@@ -119,19 +121,23 @@ def constant_of(tensor: Tensor, spec: Spec) -> Value:
     settled = _settled(tensor, spec)
     stored = np.frombuffer(tensor.data, settled.dtype, len(tensor.data) // settled.dtype.itemsize)
     if tensor.sparsity is not None:
-        values = _unpack_nibbles(stored, (2 * stored.size,)) if tensor.type == "INT4" else stored
-        return _computed(settled, spec.name, partial(densify, values, settled.shape, tensor.sparsity, spec.name))
+        return _computed(settled, spec.name, stored, partial(_densified, tensor, tensor.sparsity, spec.name))
     needed = (settled.size + 1) // 2 if tensor.type == "INT4" else settled.nbytes
     if len(tensor.data) != needed:
         raise ModelError(f"tensor {spec.name!r} is {settled}, but the file has {len(tensor.data)} bytes for it")
     if tensor.type == "INT4":
-        return _computed(settled, spec.name, partial(_unpack_nibbles, stored, settled.shape))
+        return _computed(settled, spec.name, stored, partial(_unpack_nibbles, shape=settled.shape))
     array = stored.reshape(settled.shape)
     if settled.dtype == BOOL:  # kernels rely on true being 1
-        return _computed(settled, spec.name, lambda: np.asarray(array.view(UINT8) != 0))
+        return _computed(settled, spec.name, array, lambda x: np.asarray(x.view(UINT8) != 0))
     if not array.flags.aligned:
-        return _computed(settled, spec.name, array.copy)
+        return _computed(settled, spec.name, array, np.copy)
     return Value(settled, constant=Constant.of(array))
+
+
+def _densified(tensor: Tensor, sparsity: Record, name: str, stored: Array) -> Array:
+    values = _unpack_nibbles(stored, (2 * stored.size,)) if tensor.type == "INT4" else stored
+    return densify(values, tensor.shape, sparsity, name)
 
 
 def _unpack_nibbles(packed: Array, shape: tuple[int, ...]) -> Array:

@@ -13,12 +13,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from armrt.calls import Layer
 from armrt.graph import Graph, Value
+from armrt.locks import cached_property
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack as Unpack
