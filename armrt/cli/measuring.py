@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+import textwrap
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from armrt.cli import runtimes
 from armrt.cli.runtimes import Arrays, Run
 from armrt.errors import UnsupportedError
 
+_LONGEST_CAUSE = 160
 _ROUNDS = 10
 _PAUSE_SECONDS = 0.05  # for the workers of the runtime before to stop spinning
 
@@ -28,7 +30,7 @@ def start_up(name: str, path: Path, inputs: Arrays, options: Mapping[str, Any]) 
     if child.returncode:
         said = child.stderr.decode(errors="replace").strip().splitlines()
         cause = said[-1] if said and child.returncode > 0 else f"it ended with status {child.returncode}"
-        raise UnsupportedError(f"{name} cannot run {path.name}: {cause}")
+        raise UnsupportedError(f"{name} cannot run {path.name}: {textwrap.shorten(cause, _LONGEST_CAUSE)}")
     figures: dict[str, float] = json.loads(child.stdout.splitlines()[-1])
     return figures
 
