@@ -16,6 +16,7 @@ import armrt
 from armrt.cli.commands import COMMANDS
 from armrt.cli.options import with_flags
 from armrt.cli.report import Report, Status, plain_data
+from armrt.errors import require
 from armrt.profiling.text import printable
 
 _KILLED_BY = 128  # plus the signal's number, as shells have it
@@ -50,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     """Files may follow flags, which only a parser without subcommands allows. So there are two passes."""
     command, _ = _parser().parse_known_args(words)
+    require(words[0] in COMMANDS, f"the command must come before {words[0]}")
     arguments: argparse.Namespace = command.parser.parse_intermixed_args(words[1:])
     return arguments
 

@@ -51,6 +51,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "device": {"type": _device, "help": "the OpenCL device: its number in armrt info, or part of its name"},
     "tune": {"choices": ["off", "quick", "full"], "help": "time variants of the GPU kernels (default: off)"},
     "cache_dir": {"metavar": "FOLDER", "help": "where GPU binaries and tuning are kept (default: ~/.cache/armrt)"},
+    "memory_limit": {"type": positive, "metavar": "BYTES", "help": "the most to take (default: the machine's memory)"},
 }
 
 

@@ -45,6 +45,7 @@ def test_each_option_of_load_is_a_flag_of_the_same_name():
     ("words", "cause"),
     [
         ("", "required: COMMAND"),
+        ("--json info", "the command must come before --json"),
         ("fly", "invalid choice"),
         ("run copier.tflite", "required: INPUT"),
         ("inspect copier.tflite --thread 2", "unrecognized arguments: --thread"),
@@ -68,6 +69,10 @@ def test_a_file_that_is_no_model_fails_with_status_1(command):
     assert "cannot read model" in refusal(*command.split(), status=1)
     saved("model", b"<html>")
     refusal(*command.split(), status=1)
+
+
+def test_a_memory_limit_is_heeded():
+    assert "memory_limit is 1,000" in refusal("bench", copier((100, 100)), "--memory-limit", 1000, status=1)
 
 
 def test_files_may_follow_flags():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import armrt
 from support.command_line import color_classifier, copier, data_of, refusal, saved, text_of
 from support.corpus import corpus_file
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, write
@@ -70,6 +71,18 @@ def test_a_stack_of_inputs_makes_a_run_of_each(stack):
     np.save("x.npy", stack)
     assert "x.npy, run 2 of 2" in text_of("run", copier(X.shape), "x.npy", "--save-arrays", "y.npy")
     np.testing.assert_array_equal(np.load("y.npy"), [X, -X])
+
+
+def test_state_lasts_through_a_file_and_starts_afresh_with_the_next():
+    graph = armrt.Graph()
+    total = graph.state(np.zeros(1, np.float32))
+    updated = armrt.ops.add(total, graph.input("x", (1,)))
+    graph.update(total, updated)
+    graph.output(updated)
+    armrt.compile(graph).save("sum.armrt")
+    np.save("x.npy", [[1.0], [2.0]])
+    results = data_of("run", "sum.armrt", "x.npy", "x.npy")["results"]
+    assert [result["outputs"][0]["values"] for result in results] == [[1], [3], [1], [3]]
 
 
 def test_json_has_null_for_what_is_not_a_number():
