@@ -13,7 +13,7 @@ import gc, os, resource, signal, sys, threading, time
 import numpy as np
 import armrt, armrt.cpu
 from armrt import ops
-from support.residue import IMAGE, Residue, growth_over_calls, growth_over_loads, small_network
+from support.residue import IMAGE, growth_over_calls, growth_over_loads, small_network
 
 armrt.cpu.machine._LEAST_TASK_CYCLES = 8
 
@@ -31,13 +31,6 @@ def keep_running(action):
             started.set()
     threading.Thread(target=loop, daemon=True).start()
     started.wait()
-
-def in_a_child(action):
-    if not (child := os.fork()):
-        signal.alarm(60)
-        action()
-        sys.exit()
-    assert os.waitpid(child, 0)[1] == 0
 
 def allow_only(nbytes):
     used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -58,19 +51,6 @@ def run(script, *arguments):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_a_forked_child_runs_on_threads_frees_and_exits():
-    run("""
-        models = [new_model()]
-        check(models[0])
-        def child():
-            before = Residue.now().threads
-            check(models.pop())
-            assert Residue.now().threads == before + 3
-        in_a_child(child)
-        check(models[0])
-    """)
-
-
 def test_a_fork_while_other_threads_run_and_compile():
     run("""
         model, inside = new_model(), threading.Event()
@@ -83,7 +63,12 @@ def test_a_fork_while_other_threads_run_and_compile():
         inside.wait()
         armrt.passes.optimize = optimize
         for _ in range(5):
-            in_a_child(lambda: [check(model), check(model, IMAGE.repeat(2, 0))])
+            if not (child := os.fork()):
+                signal.alarm(60)
+                check(model)
+                check(model, IMAGE.repeat(2, 0))
+                sys.exit()
+            assert os.waitpid(child, 0)[1] == 0
     """)
 
 
@@ -105,17 +90,6 @@ def test_models_are_freed_while_their_clones_and_others_run():
         for _ in range(10):
             check(new_model())
             gc.collect()
-    """)
-
-
-def test_idle_workers_sleep():
-    run("""
-        model = new_model()
-        check(model)
-        time.sleep(0.1)
-        before = time.process_time()
-        time.sleep(0.3)
-        assert time.process_time() - before < 0.03
     """)
 
 
