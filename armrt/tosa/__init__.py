@@ -1,0 +1,12 @@
+"""The TOSA back end and exporter. Importing this package does not import Arm's tools."""
+
+from __future__ import annotations
+
+from armrt.backend import Backend, Options
+
+
+def create(options: Options) -> Backend:
+    """Raises `UnsupportedError`, with the command to install them, if the tools are missing."""
+    from armrt.tosa.backend import Tosa  # noqa: PLC0415
+
+    return Tosa()

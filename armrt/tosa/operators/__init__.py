@@ -1,0 +1,6 @@
+"""The TOSA form of each core operator. Importing this package fills `LOWERINGS`."""
+
+from armrt.tosa.operators import maps, movement, pool, products, reduction, resize
+from armrt.tosa.operators.table import LOWERINGS, Layer
+
+__all__ = ["LOWERINGS", "Layer", "maps", "movement", "pool", "products", "reduction", "resize"]
