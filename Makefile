@@ -1,11 +1,14 @@
-# Each command makes what it needs in .venv. ARGS goes to pytest, or to the demo: make demo ARGS=photo.jpg
+# Each command makes what it needs in .venv. ARGS goes to pytest, or to the test-tosa: .venv-tosa/created
+	.venv-tosa/bin/python -m pytest -q -n auto tests/tosa $(ARGS)
+
+demo: make demo ARGS=photo.jpg
 PYTHON ?= python3
 WERROR ?= false
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: test demo bench lint
+.PHONY: test test-tosa demo bench lint
 .PRECIOUS: .venv/%.group
 
 test: .venv/test.group .venv/armrt
@@ -37,4 +40,12 @@ lint: .venv/test.group .venv/lint.group
 	@"$(BIN)/python" -c 'import os, sysconfig; exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' || \
 		{ echo "Python's headers are missing. Install them with: sudo apt-get install python3-dev"; exit 1; }
 	"$(BIN)/pip" install --no-build-isolation -Csetup-args=-Dwerror=$(WERROR) -e .
+	@touch $@
+
+# tosa-tools and the versions that it pins, in front of .venv, which supplies pytest and armrt.
+SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+.venv-tosa/created: .venv/test.group .venv/armrt
+	"$(BIN)/python" -m venv --clear --without-pip .venv-tosa
+	"$(BIN)/pip" --python .venv-tosa install -q --group tosa
+	echo "import site; site.addsitedir('$$("$(BIN)/python" $(SITE))')" > "$$(.venv-tosa/bin/python $(SITE))/main.pth"
 	@touch $@

@@ -1,4 +1,8 @@
-"""What a back end is, and how one is found by name."""
+"""What a back end is, and how one is found by name.
+
+`__all__` is all that a plug-in needs, and all that it may use. Unlike the rest of the public API, it holds
+only for one `PROTOCOL_VERSION`: a new version may break plug-ins.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +11,27 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from armrt import core
 from armrt.core.elementwise import anchor_of
-from armrt.errors import require
-from armrt.graph import Graph, Node
+from armrt.graph import Graph, Node, Value
 from armrt.tensor import Array, TensorType
 
-_BUILT_IN = {"cpu": "armrt.cpu", "gpu": "armrt.gpu", "reference": "armrt.reference"}
+__all__ = [
+    "PROTOCOL_VERSION",
+    "Backend",
+    "Executable",
+    "Graph",
+    "Memory",
+    "Node",
+    "Options",
+    "Step",
+    "TensorType",
+    "Value",
+    "core",
+]
+
+PROTOCOL_VERSION = 1
+_BUILT_IN = ("cpu", "gpu", "tosa", "reference")
 
 
 @dataclass(frozen=True)
@@ -120,6 +139,9 @@ class Accelerator(Backend, Protocol):
 
 def create(name: str, options: Options) -> Backend:
     """Starts the back end of this name. Raises `DeviceError` if its hardware is missing."""
-    require(name in _BUILT_IN, f"there is no back end named {name!r}; there are {', '.join(_BUILT_IN)}")
-    backend: Backend = import_module(_BUILT_IN[name]).create(options)
+    if name not in _BUILT_IN:
+        from armrt import plugins  # noqa: PLC0415 - reading what is installed is slow
+
+        return plugins.create(name, options, _BUILT_IN)
+    backend: Backend = import_module(f"armrt.{name}").create(options)
     return backend

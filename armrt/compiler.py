@@ -84,6 +84,15 @@ class Compiler:
         passes.optimize(graph)
         return graph
 
+    def graph_for(self, compiled: Compiled, optimized: bool = True) -> Graph:
+        """A fresh copy of the graph behind `compiled`, with the model's names for its inputs and outputs."""
+        build = self.settle if optimized else self.build
+        graph = build([tensor.shape for tensor in compiled.inputs], compiled.contents())
+        states = [f"state {index}" for index in range(len(self.graph.states))]
+        graph.input_names = [*self.graph.input_names, *states]
+        graph.output_names = [*self.graph.output_names, *(f"next {name}" for name in states)]
+        return graph
+
     def build(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
         """The core operators for these inputs, before any pass. State follows the inputs, and updates the outputs."""
         inputs, arguments = self._arguments(shapes, contents)

@@ -8,6 +8,7 @@ from support.engines import CPU_ENGINES, ENGINES, GPU_ENGINE
 from support.opencl import on_a_device  # noqa: F401 - a fixture
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+collect_ignore = ["tosa"]  # they need an environment of their own: make test-tosa
 
 settings.register_profile(
     "seeded",

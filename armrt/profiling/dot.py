@@ -20,11 +20,7 @@ def to_dot(model: Model, *arrays: Any, optimized: bool = True) -> str:
     """The core operators, after the passes or before them, for these inputs or else for the shapes last run."""
     compiler = model._compiler
     compiled = compiler.for_inputs(checked_inputs(model.inputs, arrays)) if arrays else model._last_compiled()
-    build = compiler.settle if optimized else compiler.build
-    graph = build([tensor.shape for tensor in compiled.inputs], compiled.contents())
-    states = [f"state {index}" for index in range(len(compiler.graph.states))]
-    graph.input_names = [*compiler.graph.input_names, *states]
-    graph.output_names = [*compiler.graph.output_names, *(f"next {name}" for name in states)]
+    graph = compiler.graph_for(compiled, optimized)
     return "\n".join(["digraph model {", "node [shape=box, fontname=sans];", *_statements(graph, "n"), "}", ""])
 
 

@@ -13,6 +13,7 @@ from armrt.calls import copy_of, replace_leaves
 from armrt.gpu import lowering as gpu_lowering
 from armrt.gpu.traits import Traits
 from armrt.tensor import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, TensorType, dtype_name
+from armrt.tosa import lowering as tosa_lowering
 from support.building import build, graph_of_case, quantized_operands
 from support.layer_cases import CASES
 
@@ -22,6 +23,7 @@ _GPU = Traits(256, (256, 256, 256), 2**28, busy_threads=1024, lanes=4, shares_me
 REFUSALS = {
     "cpu": backend.create("cpu", backend.Options()).refuses,
     "gpu": lambda node: gpu_lowering.refusal(node, _GPU),  # what the back end asks, without needing a device
+    "tosa": tosa_lowering.refusal,
 }
 QUANTIZED = (INT8, UINT8, INT16)
 COLUMNS = (FLOAT32, FLOAT16, BFLOAT16, *QUANTIZED, INT32, INT64, BOOL)

@@ -60,7 +60,9 @@ class Product(NamedTuple):
 
         last = self.x.rank - 1
         parts = (
-            Product(part(self.x, last, group), part(self.weights, 0, group), part(self.bias, 0, group), self.zero_points)
+            Product(
+                part(self.x, last, group), part(self.weights, 0, group), part(self.bias, 0, group), self.zero_points
+            )
             for group in range(groups)
         )
         return concat([compute(each) for each in parts], last)

@@ -1,0 +1,23 @@
+"""Writes a whole graph as a TOSA 1.0 flatbuffer."""
+
+from __future__ import annotations
+
+from armrt.errors import UnsupportedError
+from armrt.graph import Graph
+from armrt.tosa import tools
+from armrt.tosa.lowering import fuse, lower, refusal
+from armrt.tosa.tensors import Inexpressible
+
+
+def export(graph: Graph) -> bytes:
+    """The file for a settled graph, which this changes. Raises `UnsupportedError`, listing every layer in the way."""
+    reasons = ((node, refusal(node)) for node in graph.nodes())
+    refused = [f"{(node.layers or ('',))[0]!r} ({node.op.name}): {reason}" for node, reason in reasons if reason]
+    if refused:
+        raise UnsupportedError("\n  ".join(["these layers cannot be written as TOSA:", *dict.fromkeys(refused)]))
+    fuse(graph)
+    try:
+        lowered = lower(graph.nodes(), graph.inputs, graph.outputs)
+    except Inexpressible as reason:
+        raise UnsupportedError(f"an input or an output cannot be written as TOSA: {reason}") from None
+    return tools.serialize(lowered, [*graph.input_names, *graph.output_names], as_version_1_0=True)

@@ -1,0 +1,41 @@
+"""Checks a graph on Arm's reference model against our own reference, and against Arm's validator."""
+
+import subprocess
+from pathlib import Path
+
+import armrt
+from armrt.tosa import tools
+from armrt.tosa.export import export
+from support.engines import Engine, assert_close, graph_of
+
+TOSA = Engine("tosa")
+_BIN = Path(tools.tosa_serializer.__file__).parents[1] / "bin"
+
+
+def exported(model):
+    return export(model._compiler.graph_for(model._last_compiled()))
+
+
+def validated(flatbuffer, profiles="pro_int,pro_fp"):
+    """The file as MLIR, once Arm's validator has held it to TOSA 1.0 at level 8K, with no extension."""
+    translate = [_BIN / "tosa-translate", "--deserialize", "-"]
+    mlir = subprocess.run(translate, input=flatbuffer, stdout=subprocess.PIPE, check=True).stdout.decode()
+    mlir = "\n".join(line for line in mlir.splitlines() if not line.startswith("WARNING"))  # that 1.0 is not the newest
+    target = f"--tosa-attach-target=profiles={profiles} level=8k specification_version=1.0"
+    validate = [_BIN / "tosa-opt", target, "--tosa-validate=strict-op-spec-alignment"]
+    return subprocess.run(validate, input=mlir, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def check_graph(graph, arrays, profiles="pro_int,pro_fp"):
+    """Returns the names of the TOSA operators that it took."""
+    reference = armrt.compile(graph, backends="reference")
+    wanted = reference.run(dict(zip(graph.input_names, arrays, strict=True))).values()
+    for got, want, spec in zip(TOSA.run_graph(graph, arrays), wanted, reference.outputs, strict=True):
+        assert_close(got, want, spec, 2e-5)
+    model = TOSA.compile(graph)
+    validated(exported(model), profiles)
+    return {name for step in model.placement for name in step.kernel.split("+")}
+
+
+def check(build, *operands, **options):
+    return check_graph(*graph_of(build, *operands), **options)
