@@ -67,15 +67,19 @@ def lower(nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Valu
         value: _change_sign(tensor, "input") if value.dtype == UINT8 else tensor
         for value, tensor in zip(inputs, given, strict=True)
     }
+
+    def read(value: Value) -> Tensor:
+        return constant(held(value.array())) if value.constant else tensors[value]
+
     steps = []
     for node in nodes:
-        operands = [constant(held(x.array())) if x.constant else tensors[x] for x in node.inputs]
+        operands = list(map(read, node.inputs))
         result = tensors[node.outputs[0]] = _lower_node(node, operands)
         names = (x.op for x in operators_between(operands, [result]) if x.op and x.data is None)
         steps.append(Step.of(node, "+".join(dict.fromkeys(names)) or "IDENTITY"))
     results: list[Tensor] = []
     for value in outputs:
-        result = _change_sign(tensors[value], "output") if value.dtype == UINT8 else tensors[value]
+        result = _change_sign(read(value), "output") if value.dtype == UINT8 else read(value)
         is_own = result.inputs and result not in results
         results.append(result if is_own else apply("IDENTITY", result))
     return Lowered(given, results, steps)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from armrt.tensor import BOOL, FLOAT32, INT8, INT32, UINT8, Array, DType, TensorType
 from armrt.tosa.tensors import Tensor, apply, cast, clamp, constant, elementwise, need
 
-PLAIN_INTEGERS = "arithmetic on integers that are not quantized may overflow, which TOSA leaves undefined"
+PLAIN_INTEGERS = "the integers are not quantized, and TOSA leaves their overflow undefined"
 _SATURATING_GAIN = 512  # takes any integer but zero past the ends of int8
 
 

@@ -163,11 +163,22 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
+    if len(parts) > 1 and parts[0].dtype == INT16:  # which CONCAT takes only with an extension
+        return cast(concat([cast(x, INT32) for x in parts], axis), INT16)
     while len(parts) > 1:
         joined, rest = parts[:_MOST_JOINED], parts[_MOST_JOINED:]
         shape = resized(joined[0].shape, axis, sum(x.shape[axis] for x in joined))
         parts = [apply("CONCAT", *joined, shape=shape, axis=axis), *rest]
     return parts[0]
+
+
+def take(x: Tensor, axis: int, places: Array) -> Tensor:
+    """The elements at constant places along one axis."""
+    need(x.dtype != BOOL, "TOSA's GATHER takes no bools")
+    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    picks = broadcast(constant(places, INT32), (before, len(places)))
+    picked = apply("GATHER", reshape(x, (before, x.shape[axis], after)), picks, shape=(*picks.shape, after))
+    return reshape(picked, resized(x.shape, axis, len(places)))
 
 
 def reduce(op: str, x: Tensor, axes: Iterable[int], **attributes: object) -> Tensor:

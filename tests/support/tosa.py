@@ -6,9 +6,11 @@ from pathlib import Path
 import armrt
 from armrt.tosa import tools
 from armrt.tosa.export import export
+from support.building import listed
 from support.engines import Engine, assert_close, graph_of
 
 TOSA = Engine("tosa")
+BOTH_PROFILES = "pro_int,pro_fp"
 _BIN = Path(tools.tosa_serializer.__file__).parents[1] / "bin"
 
 
@@ -16,7 +18,7 @@ def exported(model):
     return export(model._compiler.graph_for(model._last_compiled()))
 
 
-def validated(flatbuffer, profiles="pro_int,pro_fp"):
+def validated(flatbuffer, profiles=BOTH_PROFILES):
     """The file as MLIR, once Arm's validator has held it to TOSA 1.0 at level 8K, with no extension."""
     translate = [_BIN / "tosa-translate", "--deserialize", "-"]
     mlir = subprocess.run(translate, input=flatbuffer, stdout=subprocess.PIPE, check=True).stdout.decode()
@@ -26,13 +28,25 @@ def validated(flatbuffer, profiles="pro_int,pro_fp"):
     return subprocess.run(validate, input=mlir, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def check_graph(graph, arrays, profiles="pro_int,pro_fp"):
-    """Returns the names of the TOSA operators that it took."""
-    reference = armrt.compile(graph, backends="reference")
-    wanted = reference.run(dict(zip(graph.input_names, arrays, strict=True))).values()
-    for got, want, spec in zip(TOSA.run_graph(graph, arrays), wanted, reference.outputs, strict=True):
+def _compare(graph, arrays, backends):
+    model, reference = (armrt.compile(graph, backends=x, strict=True) for x in (backends, "reference"))
+    for got, want, spec in zip(listed(model(*arrays)), listed(reference(*arrays)), model.outputs, strict=True):
         assert_close(got, want, spec, 2e-5)
-    model = TOSA.compile(graph)
+    return model
+
+
+def check_shared(graph, arrays):
+    """Lets the CPU have what TOSA refuses. Returns whether TOSA took it all."""
+    model = _compare(graph, arrays, ("tosa", "cpu"))
+    is_taken = all(step.backend == "tosa" for step in model.placement)
+    if is_taken:
+        validated(exported(model))
+    return is_taken
+
+
+def check_graph(graph, arrays, profiles=BOTH_PROFILES):
+    """TOSA must take it all. Returns the names of the operators that it used."""
+    model = _compare(graph, arrays, "tosa")
     validated(exported(model), profiles)
     return {name for step in model.placement for name in step.kernel.split("+")}
 

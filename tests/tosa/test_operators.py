@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 import armrt
 from armrt import Quant, layers, ops
-from armrt.core import Concat, Conv, ConvTranspose, Gather, MatMul, Pool, Reinterpret, Slice, convert
+from armrt.core import ArgReduce, Concat, Conv, ConvTranspose, Gather, MatMul, Pool, Reduce, Reinterpret, Slice, convert
 from armrt.tensor import FLOAT16, FLOAT32, INT8, INT16, INT32, UINT8
 from support.building import quant_for
 from support.engines import Engine, Tensor, graph_of
 from support.random_graphs import random_graph, random_inputs
 from support.tensors import random_tensor
-from support.tosa import TOSA, check, check_graph
+from support.tosa import BOTH_PROFILES, TOSA, check, check_graph
 
 STORAGES = {"float32": (FLOAT32, None), "int8": (INT8, Quant(0.05, -3)), "uint8": (UINT8, Quant(0.1, 130))}
 each_storage = pytest.mark.parametrize("storage", STORAGES.values(), ids=STORAGES)
@@ -104,7 +104,7 @@ def test_pool(storage, data, rank, kind, counts_padding, keeps_quant):
     if keeps_quant:
         check(lambda x: convert(op(x), *storage), x)
     else:
-        check_stored(op, x, profiles="pro_int,pro_fp")
+        check_stored(op, x, profiles=BOTH_PROFILES)
 
 
 @each_storage
@@ -117,6 +117,21 @@ def test_pool(storage, data, rank, kind, counts_padding, keeps_quant):
 def test_resize(storage, data, method, convention, rounding):
     x, size = random_tensor((2, *per_axis(data.draw, 2, 1, 9), 3), *storage), per_axis(data.draw, 2, 1, 20)
     check_stored(lambda x: layers.resize(x, size, method, convention=convention, rounding=rounding), x)
+
+
+@each_storage
+@pytest.mark.parametrize("kind", ["sum", "mean", "min", "max"])
+@pytest.mark.parametrize("axes", [(0,), (1, 2), (0, 1, 2)])
+def test_reduce(storage, kind, axes):
+    check_stored(Reduce(kind, axes), random_tensor((3, 4, 5), *storage))
+
+
+@pytest.mark.parametrize("storage", [*STORAGES.values(), (INT16, Quant(0.01)), (FLOAT16, None)])
+@pytest.mark.parametrize("kind", ["min", "max"])
+def test_extremes_and_their_first_places(storage, kind):
+    x = random_tensor((3, 600), *storage)
+    check(lambda x: [ArgReduce(kind, 1, INT32)(x), Reduce(kind, (1,))(x)], x)
+    check(ArgReduce(kind, 0, INT32), random_tensor((9,), *storage))
 
 
 @pytest.mark.parametrize("length", [1, 12, 1001, 30000])
@@ -138,6 +153,12 @@ def test_slice(data, dtype):
 def test_gather_by_several_coordinates(storage):
     indices = Tensor(np.int64([[[0, -1], [2, 1]], [[-3, 0], [0, 3]]]), is_constant=True)
     assert "GATHER" in check(Gather(1), random_tensor((2, 3, 4, 5), *storage), indices)
+
+
+def test_a_blend_that_resize_cannot_place_is_refused():
+    with pytest.raises(armrt.UnsupportedError, match="factors above 1/16"):
+        TOSA.run(lambda x: layers.resize(x, 2), random_tensor((1, 40, 40, 1)))
+    assert "GATHER" in check(lambda x: layers.resize(x, 2, "nearest"), random_tensor((1, 40, 40, 1)))
 
 
 def test_more_parts_than_one_concat_takes():
@@ -174,7 +195,7 @@ def test_an_undefined_result_is_an_error():
 
 @pytest.mark.parametrize("quantized", [False, True])
 @pytest.mark.parametrize("seed", range(12))
-def test_random_graphs_share_with_the_cpu(seed, quantized):
+def test_random_graphs(seed, quantized):
     graph = random_graph(seed, quantized)
     arrays = random_inputs(graph, seed)
     check_graph(graph, arrays)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from armrt.core import Concat, Gather, Pad, Reinterpret, Reshape, Slice, Transpose
-from armrt.tensor import BOOL, INT8, INT32
+from armrt.tensor import INT8
 from armrt.tosa import tensors
 from armrt.tosa.numbers import Numbers, held_dtype
 from armrt.tosa.operators.table import Layer, lowers
@@ -70,12 +70,9 @@ def slice_(op: Slice, layer: Layer) -> Numbers:
 def gather(op: Gather, layer: Layer) -> Numbers:
     """Only constant indices: GATHER has no way to report one that is out of range."""
     x, indices = layer.inputs[0].tensor, tensors.known(layer.inputs[1].tensor, "the indices of a GATHER")
-    need(x.dtype != BOOL, "TOSA's GATHER takes no bools")
     end = op.axis + indices.shape[-1]
-    before, among, after = math.prod(x.shape[: op.axis]), x.shape[op.axis : end], math.prod(x.shape[end:])
+    among = x.shape[op.axis : end]
     need(((indices >= np.negative(among)) & (indices < among)).all(), "an index is out of range")
     places = np.ravel_multi_index(tuple(indices.reshape(-1, len(among)).T), among, mode="wrap")
-    picks = tensors.broadcast(constant(places, INT32), (before, len(places)))
-    rows = tensors.reshape(x, (before, math.prod(among), after))
-    picked = apply("GATHER", rows, picks, shape=(*picks.shape, after))
-    return Numbers.of(tensors.reshape(picked, layer.output.shape), layer.output)
+    merged = tensors.reshape(x, (*x.shape[: op.axis], math.prod(among), *x.shape[end:]))
+    return Numbers.of(tensors.reshape(tensors.take(merged, op.axis, places), layer.output.shape), layer.output)

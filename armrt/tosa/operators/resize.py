@@ -12,7 +12,7 @@ from armrt.core import Resize
 from armrt.tensor import INT32
 from armrt.tosa.numbers import Numbers, real
 from armrt.tosa.operators.table import Layer, lowers
-from armrt.tosa.tensors import apply, need, sizes
+from armrt.tosa.tensors import Inexpressible, apply, need, sizes, take
 
 _FINEST = 2048  # parts of a pixel
 _LARGEST_IMAGE = 16383
@@ -52,20 +52,38 @@ def _sampling(op: Resize, axis: int, length: int) -> _Sampling:
     return _Sampling(parts, step, offset, border)
 
 
-@lowers(Resize)
-def resize(op: Resize, layer: Layer) -> Numbers:
-    (x,) = layer.inputs
-    if not x.is_uniform_bytes:
-        x = Numbers(real(x))
-    rows, columns = (_sampling(op, axis, x.tensor.shape[axis + 1]) for axis in (0, 1))
+def _resize(op: Resize, x: Numbers) -> Numbers:
+    images, height, width, channels = x.tensor.shape
+    rows, columns = _sampling(op, 0, height), _sampling(op, 1, width)
     geometry = (
         sizes([rows.parts, rows.step, columns.parts, columns.step]),
         sizes([rows.offset, columns.offset]),
         sizes([rows.border, columns.border]),
     )
-    shape, mode = layer.output.shape, "NEAREST" if op.kind == "nearest" else "BILINEAR"
+    shape, mode = (images, *op.size, channels), "NEAREST" if op.kind == "nearest" else "BILINEAR"
     if op.kind == "nearest" or not x.is_bytes:
         return x._replace(tensor=apply("RESIZE", x.tensor, *geometry, shape=shape, mode=mode))
     weight = rows.parts * columns.parts  # an integer blend is left undivided
     blends = apply("RESIZE", x.tensor, *geometry, shape=shape, dtype=INT32, mode=mode)
     return Numbers(blends, x.scale / weight, x.zero * weight)
+
+
+def _gather_nearest(op: Resize, x: Numbers) -> Numbers:
+    """For the places that RESIZE cannot reach."""
+    picked = x.tensor
+    for axis in (0, 1):
+        picked = take(picked, axis + 1, op.neighbours(axis, picked.shape[axis + 1])[0])
+    return x._replace(tensor=picked)
+
+
+@lowers(Resize)
+def resize(op: Resize, layer: Layer) -> Numbers:
+    (x,) = layer.inputs
+    if not x.is_uniform_bytes:
+        x = Numbers(real(x))
+    try:
+        return _resize(op, x)
+    except Inexpressible:
+        if op.kind != "nearest":
+            raise
+        return _gather_nearest(op, x)
