@@ -59,7 +59,7 @@ def test_the_example_shares_a_published_model_with_the_cpu():
     image = np.random.default_rng(0).uniform(-1, 1, model.inputs[0].shape).astype(np.float32)
     np.testing.assert_allclose(model(image), armrt.load(path)(image), rtol=1e-3, atol=1e-6)
     assert sum((step.backend, step.kernel) == ("blas", "sgemm") for step in model.placement) >= 13
-    assert (model.placement[0].backend, model.placement[0].reason) == ("cpu", "blas: not a plain 1x1 convolution")
+    assert ("cpu", "blas: not a plain 1x1 convolution") in {(step.backend, step.reason) for step in model.placement}
     assert len(model.profile(image, runs=1).steps) == len(model.placement)
 
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from armrt.errors import UnsupportedError
-from armrt.graph import Graph
+from armrt.graph import Graph, Node
 from armrt.tosa import tools
 from armrt.tosa.lowering import fuse, lower, refusal
 from armrt.tosa.tensors import Inexpressible
 
 
+def _title(node: Node) -> str:
+    return f"{node.op.name} {node.layers[0]!r}" if node.layers else node.op.name
+
+
 def export(graph: Graph) -> bytes:
     """The file for a settled graph, which this changes. Raises `UnsupportedError`, listing every layer in the way."""
     reasons = ((node, refusal(node)) for node in graph.nodes())
-    refused = [f"{(node.layers or ('',))[0]!r} ({node.op.name}): {reason}" for node, reason in reasons if reason]
+    refused = [f"{_title(node)} ({reason})" for node, reason in reasons if reason]
     if refused:
-        raise UnsupportedError("\n  ".join(["these layers cannot be written as TOSA:", *dict.fromkeys(refused)]))
+        raise UnsupportedError(f"these layers cannot be written as TOSA: {'; '.join(dict.fromkeys(refused))}")
     fuse(graph)
     try:
         lowered = lower(graph.nodes(), graph.inputs, graph.outputs)

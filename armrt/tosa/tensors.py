@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +39,7 @@ class Tensor:
     op: str | None = None
     inputs: tuple[Tensor, ...] = ()
     attributes: dict[str, object] = field(default_factory=dict)
-    """By the specification's names. A member of an enumeration is given as a string."""
+    """By the specification's names, and in its order. A member of an enumeration is given as a string."""
     data: Array | None = None
     serial: int = field(default_factory=itertools.count().__next__)
 
@@ -56,7 +57,7 @@ def check(tensor: Tensor) -> Tensor:
 
 
 def apply(
-    op: str, *inputs: Tensor, shape: Sequence[int] | None = None, dtype: DType | None = None, **attributes: object
+    op: str, *inputs: Tensor, shape: Sequence[int] | None = None, dtype: DType | None = None, **attributes: Any
 ) -> Tensor:
     """Adds an operator. Unless told otherwise, its result has the shape and type of its first input."""
     for x in inputs:
@@ -95,7 +96,7 @@ def sizes(numbers: Sequence[int]) -> Tensor:
     return Tensor((len(numbers),), INT64, "CONST_SHAPE", data=np.array(numbers, INT64))
 
 
-def elementwise(op: str, *operands: Tensor, dtype: DType | None = None, **attributes: object) -> Tensor:
+def elementwise(op: str, *operands: Tensor, dtype: DType | None = None, **attributes: Any) -> Tensor:
     """Adds an operator that broadcasts, which TOSA does only between equal ranks."""
     shape = np.broadcast_shapes(*(x.shape for x in operands))
     inputs = [with_rank(x, len(shape)) for x in operands]
@@ -181,7 +182,7 @@ def take(x: Tensor, axis: int, places: Array) -> Tensor:
     return reshape(picked, resized(x.shape, axis, len(places)))
 
 
-def reduce(op: str, x: Tensor, axes: Iterable[int], **attributes: object) -> Tensor:
+def reduce(op: str, x: Tensor, axes: Iterable[int], **attributes: Any) -> Tensor:
     """TOSA reduces one axis at a time."""
     for axis in axes:
         x = apply(op, x, shape=resized(x.shape, axis, 1), axis=axis, **attributes)

@@ -39,7 +39,7 @@ def _unique_names(tensors: Sequence[Tensor], wanted: dict[Tensor, str]) -> dict[
 
 
 def _add(block: Any, tensor: Tensor, names: dict[Tensor, str]) -> None:
-    data = None if tensor.data is None else np.require(tensor.data.ravel(), requirements="CA")
+    data = None if tensor.data is None else np.require(tensor.data.ravel(), requirements=["C", "A"])
     if tensor.op == "CONST_SHAPE":
         block.addShape(names[tensor], tensor.shape[0], data)
     else:

@@ -6,6 +6,7 @@ from pathlib import Path
 import armrt
 from armrt.tosa import tools
 from armrt.tosa.export import export
+from armrt.tosa.lowering import refusal
 from support.building import listed
 from support.engines import Engine, assert_close, graph_of
 
@@ -14,8 +15,12 @@ BOTH_PROFILES = "pro_int,pro_fp"
 _BIN = Path(tools.tosa_serializer.__file__).parents[1] / "bin"
 
 
+def _graph(model):
+    return model._compiler.graph_for(model._last_compiled())
+
+
 def exported(model):
-    return export(model._compiler.graph_for(model._last_compiled()))
+    return export(_graph(model))
 
 
 def validated(flatbuffer, profiles=BOTH_PROFILES):
@@ -38,7 +43,7 @@ def _compare(graph, arrays, backends):
 def check_shared(graph, arrays):
     """Lets the CPU have what TOSA refuses. Returns whether TOSA took it all."""
     model = _compare(graph, arrays, ("tosa", "cpu"))
-    is_taken = all(step.backend == "tosa" for step in model.placement)
+    is_taken = not any(map(refusal, _graph(model).nodes()))
     if is_taken:
         validated(exported(model))
     return is_taken

@@ -30,7 +30,8 @@ def test_convert_writes_a_file_of_one_profile_that_runs(tmp_path, name, profile)
     assert main(["convert", str(source), str(target)]) == 0
     validated(target.read_bytes(), profile)
     model = armrt.load(source, backends="reference")
-    x = np.random.default_rng(0).integers(-20, 100, model.inputs[0].shape).astype(model.inputs[0].dtype)
+    (spec,) = model.inputs
+    x = np.random.default_rng(0).integers(-20, 100, [size or 1 for size in spec.shape]).astype(spec.dtype)
     wanted = model(x)
     (got,) = run_file(target.read_bytes(), [x], [wanted])
     np.testing.assert_allclose(got * 1.0, wanted * 1.0, rtol=0, atol=1 if model.outputs[0].quant else 1e-5)

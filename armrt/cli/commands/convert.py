@@ -6,19 +6,30 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from armrt import Model
+from armrt import Model, atomic
 from armrt.cli.options import add_model_arguments, load_model
 from armrt.cli.report import Report
-from armrt.errors import require
+from armrt.errors import InputError, require
 from armrt.profiling.text import byte_count
 
 SUMMARY = "Write a model in another format, which the target's suffix chooses."
 EXAMPLES = """
 armrt convert mobilenet.tflite mobilenet.armrt
 armrt convert detector.onnx detector.armrt --shapes 1x3x320x320
+armrt convert kws_int8.tflite kws.tosa
 """
 
-_WRITERS: dict[str, Callable[[Model, Path], None]] = {".armrt": Model.save}
+
+def _write_tosa(model: Model, path: Path) -> None:
+    from armrt.tosa.export import export  # noqa: PLC0415 - it needs the tosa extra
+
+    compiled = model._compiled
+    if compiled is None:
+        raise InputError("a TOSA file has fixed shapes: give --shapes, and have none depend on an input's contents")
+    atomic.write(path, export(model._compiler.graph_for(compiled)))
+
+
+_WRITERS: dict[str, Callable[[Model, Path], None]] = {".armrt": Model.save, ".tosa": _write_tosa}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

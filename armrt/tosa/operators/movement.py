@@ -73,6 +73,6 @@ def gather(op: Gather, layer: Layer) -> Numbers:
     end = op.axis + indices.shape[-1]
     among = x.shape[op.axis : end]
     need(((indices >= np.negative(among)) & (indices < among)).all(), "an index is out of range")
-    places = np.ravel_multi_index(tuple(indices.reshape(-1, len(among)).T), among, mode="wrap")
+    places = np.asarray(np.ravel_multi_index(tuple(indices.reshape(-1, len(among)).T), among, mode="wrap"))
     merged = tensors.reshape(x, (*x.shape[: op.axis], math.prod(among), *x.shape[end:]))
     return Numbers.of(tensors.reshape(tensors.take(merged, op.axis, places), layer.output.shape), layer.output)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def _window(op: Pool) -> tuple[int, ...]:
     return (1, *op.window)[-2:]
 
 
-def _slide(name: str, op: Pool, x: Tensor, *zero_points: Tensor, **attributes: object) -> Tensor:
+def _slide(name: str, op: Pool, x: Tensor, *zero_points: Tensor, **attributes: Any) -> Tensor:
     flat = over_image(op)
     x, pads, space = fitted(flat, as_image(x), _window(op))
     shape = (x.shape[0], *space, x.shape[-1])
