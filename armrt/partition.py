@@ -175,7 +175,8 @@ class Pipeline:
 
 def _placement(executable: Executable, nodes: Sequence[Node], choices: Mapping[Node, Choice]) -> Iterator[Placement]:
     backend = choices[nodes[0]].backend
-    reasons = {layer: choices[node].reason for node in nodes if choices[node].reason for layer in node.layers}
+    # A layer of several nodes gives the reason of its first, which is what a fused step is named after.
+    reasons = {layer: choices[x].reason for x in reversed(nodes) if choices[x].reason for layer in x.layers}
     for step in executable.steps:
         reason = next((reasons[layer] for layer in step.layers if layer in reasons), None)
         yield Placement(step.layers[0] if step.layers else step.op, step.op, backend, step.kernel, reason)
