@@ -1,11 +1,15 @@
 """What a model accepts as inputs and as `out=`, and what it says of the rest."""
 
+import mmap
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import armrt
 from armrt import InputError, ops
+from armrt.arguments import checked_inputs
 from support.building import build, on_each_backend
 from support.models import IMAGE, accumulator, classifier, normal, quantized_relu
 
@@ -44,6 +48,49 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_any_form_of_array(negate, form):
     assert_array_equal(negate(FORMS[form]), -np.array(FORMS[form], np.float32), strict=True)
+
+
+class Exported:
+    """Offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+BUFFERS = {
+    "mmap": lambda memory: memory,
+    "view of bytes": memoryview,
+    "typed view": lambda memory: memoryview(memory).cast("f", (2, 2)),
+    "read-only": lambda memory: np.frombuffer(memoryview(memory).toreadonly(), np.float32).reshape(2, 2),
+    "DLPack": lambda memory: Exported(np.frombuffer(memory, np.float32).reshape(2, 2)),
+}
+
+
+@pytest.mark.parametrize("kind", BUFFERS)
+def test_a_buffer_is_read_in_place_and_let_go(negate, kind):
+    with mmap.mmap(-1, SQUARE.nbytes) as memory:  # closing fails while anything still points into it
+        memory.write(SQUARE.tobytes())
+        assert np.shares_memory(checked_inputs(negate.inputs, [BUFFERS[kind](memory)])[0], np.frombuffer(memory))
+        assert_array_equal(negate(BUFFERS[kind](memory)), -SQUARE)
+
+
+def test_plain_bytes_may_be_unaligned_and_settle_one_open_size():
+    data = memoryview(b"\0" + SQUARE.tobytes())[1:]
+    assert_array_equal(armrt.compile(build(ops.neg, ((None, 2),)))(data), -SQUARE)
+    with pytest.raises(InputError, match="16 bytes do not make"):
+        armrt.compile(build(ops.neg, ((None, None),)))(data)
+
+
+@pytest.mark.parametrize("size", [0, 12, 15, 20])
+def test_plain_bytes_of_the_wrong_length(negate, size):
+    with pytest.raises(InputError, match="input 'x0'"):
+        negate(bytes(size))
 
 
 def test_a_python_number_takes_the_inputs_type_only_if_it_fits():
@@ -113,6 +160,7 @@ BAD_OUTS = {
     "but is float64": np.empty((2, 2)),
     "read-only": np.frombuffer(bytes(16), np.float32).reshape(2, 2),
     "contiguous": SQUARE.copy().T,
+    "aligned": np.frombuffer(bytearray(17), np.float32, offset=1).reshape(2, 2),
     "overlaps an input": SQUARE,
 }
 
@@ -121,6 +169,23 @@ BAD_OUTS = {
 def test_a_bad_out_is_refused(negate, message):
     with pytest.raises(InputError, match=message):
         negate(SQUARE, out=BAD_OUTS[message])
+
+
+def test_out_takes_the_quick_way_even_if_it_adjoins_the_input(negate):
+    block = np.stack([SQUARE] * 3)
+    with mock.patch.object(armrt.Model, "_call", side_effect=AssertionError):
+        for out in block[::2]:
+            assert negate(block[1], out=out) is out
+    assert_array_equal(block, [-SQUARE, SQUARE, -SQUARE])
+
+
+def test_any_overlap_with_an_input_is_refused(negate):
+    memory = np.ones(7, np.float32)
+    first, last = memory[:4].reshape(2, 2), memory[3:].reshape(2, 2)
+    for x, out in [(first, last), (last, first), (first.T, first)]:
+        with pytest.raises(InputError, match="overlaps"):
+            negate(x, out=out)
+    assert (memory == 1).all()
 
 
 def test_a_refused_call_leaves_the_state_alone():
