@@ -1,7 +1,4 @@
-# Each command makes what it needs in .venv. ARGS goes to pytest, or to the test-tosa: .venv-tosa/created
-	.venv-tosa/bin/python -m pytest -q -n auto tests/tosa $(ARGS)
-
-demo: make demo ARGS=photo.jpg
+# Each command makes what it needs in .venv. ARGS goes to pytest, or to the demo: make demo ARGS=photo.jpg
 PYTHON ?= python3
 WERROR ?= false
 BIN := $(CURDIR)/.venv/bin
@@ -13,6 +10,9 @@ export ORT_DISABLE_TELEMETRY := 1
 
 test: .venv/test.group .venv/armrt
 	"$(BIN)/pytest" -q -n auto --dist worksteal $(ARGS)
+
+test-tosa: .venv-tosa/created
+	.venv-tosa/bin/python -m pytest -q -n auto tests/tosa $(ARGS)
 
 demo: .venv/demo.group .venv/armrt
 	"$(BIN)/python" examples/classify.py $(ARGS)
