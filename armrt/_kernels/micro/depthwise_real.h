@@ -55,7 +55,9 @@ INLINE void tile(variant is, bool at_edge, const depthwise_shape *shape, const t
             vreal x = real_load_up_to(from + v * REAL_LANES, count);
             UNROLLED for (int i = 0; i < width; i++) {
               int pixel = (column - i) / stride;
-              if (column >= i && (column - i) % stride == 0 && pixel < is.pixels) sums[pixel][v] = real_fma(x, taps[i][v], sums[pixel][v]);
+              if (column < i || (column - i) % stride || pixel >= is.pixels) continue;
+              sums[pixel][v] = real_fma(x, taps[i][v], sums[pixel][v]);
+              FINISH(sums[pixel][v]);
             }
           }
         }

@@ -21,7 +21,7 @@ typedef void (*whole_turns)(vreal sums[ROWS][VECTORS], const char *const *inputs
                             size_t turns);
 
 /* A small tile has too few sums to hide the FMA's latency, so it keeps several sets, in turn. */
-INLINE int chains_for(int rows, int vectors) { return rows * vectors <= 2 ? MOST_CHAINS : rows * vectors <= 4 ? 2 : 1; }
+INLINE int chains_for(int rows, int vectors) { return rows * vectors <= 2 ? MOST_CHAINS : rows * vectors <= 6 ? 2 : 1; }
 
 INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const char *const *inputs, ptrdiff_t at,
                        const real *weights) {
@@ -34,7 +34,10 @@ INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const c
     UNROLLED for (int row = 0; row < rows; row++) {
       vreal x = real_splat(by_lane ? held[row][step % REAL_LANES] : ((const real *)(inputs[row] + at))[step]);
       vreal *sum = sums[step % chains_for(rows, vectors)][row];
-      UNROLLED for (int v = 0; v < vectors; v++) sum[v] = real_fma(panel[v], x, sum[v]);
+      UNROLLED for (int v = 0; v < vectors; v++) {
+        sum[v] = real_fma(panel[v], x, sum[v]);
+        FINISH(sum[v]);
+      }
     }
   }
 }
