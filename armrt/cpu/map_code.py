@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,15 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from armrt.core import Map
-from armrt.core.expression import Expr, call, clamp, number, split_clamp, walk
+from armrt.core.expression import Expr, call, clamp, number, operand, split_clamp, walk
 from armrt.cpu.machine import Machine
 from armrt.cpu.quantized.maps import whole_map
 from armrt.graph import Value, constant
+from armrt.passes.patterns import match
 from armrt.tensor import FLOAT32, INT64, DType, Quant, TensorType, dtype_name
 
 BLOCK = 512  # elements: a few registers of this size stay in the first-level cache
 _UNBLOCKED = 1 << 30
 _REGISTERS, _LITERALS, _OUTPUT, _FIRST_INPUT = range(4)
+_GELU = operand(0) * 0.5 * (call("erf", operand(0) * math.sqrt(0.5)) + 1)
 
 Storage = tuple[DType, Quant | None]
 
@@ -44,6 +47,8 @@ def _as_one_kernel(expr: Expr, uses: Counter[Expr]) -> tuple[str, Sequence[Expr]
                 return "silu", [x]
             if gate is clamp(x * (1 / 6) + 0.5, 0.0, 1.0):
                 return "hard_swish", [x]
+        if bound := match(_GELU, expr):
+            return "gelu", [bound[0]]
     if expr.is_real and expr.name == "add":
         for product, addend in (expr.operands, expr.operands[::-1]):
             if product.name == "mul" and uses[product] == 1 and _as_one_kernel(product, uses)[0] == "mul":
@@ -67,7 +72,7 @@ def _is_native(storage: Storage) -> bool:
 
 def _calls(op: Map, inputs: Sequence[Storage]) -> list[_Call]:
     """In order. A converted input appears as a "loaded" expression, and the output as a "stored" one."""
-    uses = Counter(operand for part in walk(op.expr) for operand in part.operands)
+    uses = Counter(x for part in walk(op.expr) for x in part.operands)
     calls: list[_Call] = []
     ready: dict[Expr, Expr] = {}
 

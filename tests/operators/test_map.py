@@ -42,6 +42,7 @@ def test_primitive_matches_numpy_element_by_element(engine, name, kind):
     [
         lambda x, y: x * call("sigmoid", x) + y,
         lambda x, y: x * clamp(x * (1 / 6) + 0.5, 0.0, 1.0),
+        lambda x, y: (x + y) * 0.5 * (call("erf", (x + y) * 0.5**0.5) + 1),
         lambda x, y: clamp(x * y + x, -1.0, 2.0),
         lambda x, y: call("select", x < y, call("exp", x) - 1, x * y) / (call("abs", y) + 1),
     ],
@@ -65,6 +66,12 @@ def test_casts(engine, source, target):
     x = np.random.default_rng(0).uniform(0, 120, 37).astype(source)
     x[::5] = 0
     engine.check(lambda x: convert(x, target), x, tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [INT8, UINT8, INT16], ids=str)
+def test_one_code_spreads_over_a_long_row(engine, dtype):
+    x, code = np.arange(77, dtype=np.float32), Tensor(np.array(-3).astype(dtype), Quant(0.5, 1))
+    engine.check(lambda *values: elementwise(lambda a, b: a + b, *values), x, code, tolerance=0)
 
 
 def test_every_half_survives_a_round_trip_and_ties_go_to_even(engine):

@@ -2,17 +2,18 @@
  * the zero point of a quantized one, and are single elements. */
 #include "map.h"
 #include "simd/functions.h"
+#include "simd/widths.h"
 #include "table.h"
 
-/* `formula` turns the vector x, of `From`, into one of `To`. */
+/* `formula` turns the vector x, of `From`, into one with a `To` in the low bits of each lane. */
 #define CONVERSION(name, From, To, formula)                                                           \
   typedef From name##_from __attribute__((vector_size(sizeof(From) * LANES)));                        \
-  typedef To name##_to __attribute__((vector_size(sizeof(To) * LANES)));                              \
   INLINE void name##_some(To *out, const From *in, size_t count, vf32 scale, vf32 zero_point) {       \
     name##_from x = {0};                                                                              \
     memcpy(&x, in, count * sizeof *in);                                                               \
-    name##_to y = __builtin_convertvector(formula, name##_to);                                        \
-    memcpy(out, &y, count * sizeof *out);                                                             \
+    To y[LANES];                                                                                      \
+    i32_store_narrowing(y, (vi32)(formula), sizeof *y);                                               \
+    memcpy(out, y, count * sizeof *out);                                                              \
     (void)scale, (void)zero_point;                                                                    \
   }                                                                                                   \
   static void name(size_t count, void *out, const stream *in) {                                       \
@@ -20,11 +21,17 @@
     const From *from = (const From *)in->data;                                                        \
     To *to = out;                                                                                     \
     size_t done = 0, step = in->step;                                                                 \
-    for (; step && done + LANES <= count; done += LANES) name##_some(to + done, from + done, LANES, scale, zero); \
+    From copies[LANES]; /* of a repeated element, so that it too goes a vector at a time */           \
+    if (!step) {                                                                                      \
+      for (int lane = 0; lane < LANES; lane++) copies[lane] = *from;                                  \
+      from = copies;                                                                                  \
+    }                                                                                                 \
+    for (; done + LANES <= count; done += LANES) name##_some(to + done, from + done * step, LANES, scale, zero); \
     NOT_UNROLLED for (; done < count; done++) name##_some(to + done, from + done * step, 1, scale, zero); \
   }
 
-#define WIDEN(x) __builtin_convertvector(x, vi32)
+#define SIGNED(x) i32_load_widening(&x, sizeof x[0], true)
+#define UNSIGNED(x) i32_load_widening(&x, sizeof x[0], false)
 
 INLINE vf32 dequantize(vi32 codes, vf32 scale, vf32 zero_point) { return (f32_from_i32(codes) - zero_point) * scale; }
 
@@ -63,13 +70,13 @@ INLINE vu32 to_half(vf32 x) {
 INLINE vu32 to_bfloat(vf32 x) { return round_away_bits((vu32)f32_select(x == x, x, f32_splat(NAN)), 16); }
 
 #define CONVERSIONS(X)                                                                       \
-  X(load_int8, int8_t, float, dequantize(WIDEN(x), scale, zero_point))                       \
-  X(load_uint8, uint8_t, float, dequantize(WIDEN(x), scale, zero_point))                     \
-  X(load_int16, int16_t, float, dequantize(WIDEN(x), scale, zero_point))                     \
+  X(load_int8, int8_t, float, dequantize(SIGNED(x), scale, zero_point))                      \
+  X(load_uint8, uint8_t, float, dequantize(UNSIGNED(x), scale, zero_point))                  \
+  X(load_int16, int16_t, float, dequantize(SIGNED(x), scale, zero_point))                    \
   X(load_int32, int32_t, float, dequantize(x, scale, zero_point))                            \
-  X(load_bool, uint8_t, float, -(WIDEN(x) != 0))                                             \
-  X(load_float16, uint16_t, float, from_half(WIDEN(x)))                                      \
-  X(load_bfloat16, uint16_t, float, (vf32)((vu32)WIDEN(x) << 16))                            \
+  X(load_bool, uint8_t, float, f32_from_i32(-(UNSIGNED(x) != 0)))                            \
+  X(load_float16, uint16_t, float, from_half(UNSIGNED(x)))                                   \
+  X(load_bfloat16, uint16_t, float, (vf32)((vu32)UNSIGNED(x) << 16))                         \
   X(store_int8, float, int8_t, quantize(x, scale, zero_point, INT8_MIN, INT8_MAX))           \
   X(store_uint8, float, uint8_t, quantize(x, scale, zero_point, 0, UINT8_MAX))               \
   X(store_int16, float, int16_t, quantize(x, scale, zero_point, INT16_MIN, INT16_MAX))       \
