@@ -35,6 +35,12 @@ def test_transposes_of_several_tiles(engine, shape, axes, dtype):
     engine.check(Transpose(axes), random_tensor(shape, dtype), tolerance=0)
 
 
+@pytest.mark.parametrize("dtype", SIZES, ids=str)
+@pytest.mark.parametrize("width", [16, 37, 64, 1100])
+def test_every_second_element_up_to_the_very_last(engine, width, dtype):
+    engine.check(Slice((1, 1), (2, 2), (3, width)), random_tensor((6, 2 * width), dtype), tolerance=0)
+
+
 def test_runs_of_every_short_length(engine):
     def build(x):
         return [Slice((0, 1), (1, 1), (3, length))(x) for length in [*range(1, 70), 96, 97, 255, 256, 257]]

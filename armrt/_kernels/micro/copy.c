@@ -120,12 +120,25 @@ static void fill_rows(TILE) {
         ((cell##run *)(to + i * apart))[column] = ((const cell##run *)from)[column * planes + i]; \
   }
 
+/* Each row of the target is dense, and takes every second cell of the source. */
+#define EVERY_OTHER(run)                                                              \
+  static void every_other_##run(TILE) {                                               \
+    const tile_steps step = *steps;                                                   \
+    for (; rows; rows--, to += step.to_row, from += step.from_row) {                  \
+      INDEPENDENT for (size_t column = 0; column < columns; column++)                 \
+        ((cell##run *)to)[column] = ((const cell##run *)from)[2 * column];            \
+    }                                                                                 \
+  }
+
 #define EACH_TRANSPOSE(X) X(1) X(2) X(4)
 #define EACH_WEAVE(X) X(1, 2) X(1, 3) X(1, 4) X(4, 2) X(4, 3) X(4, 4)
 EACH_TRANSPOSE(TRANSPOSE)
 EACH_WEAVE(WEAVES)
+EVERY_OTHER(1)
+EVERY_OTHER(4)
 
 #define LIST(name) KERNEL(#name, name, 0, 0, 0)
 #define LIST_TRANSPOSE(run) LIST(transpose_##run)
 #define LIST_WEAVES(run, planes) LIST(interleave_##run##x##planes) LIST(deinterleave_##run##x##planes)
-KERNELS(copy, LIST(copy_cells) LIST(copy_rows) LIST(fill_rows) EACH_TRANSPOSE(LIST_TRANSPOSE) EACH_WEAVE(LIST_WEAVES))
+KERNELS(copy, LIST(copy_cells) LIST(copy_rows) LIST(fill_rows) LIST(every_other_1) LIST(every_other_4)
+        EACH_TRANSPOSE(LIST_TRANSPOSE) EACH_WEAVE(LIST_WEAVES))

@@ -74,7 +74,8 @@ def _tiling(axes: list[Axis], machine: Machine) -> _Tiling:
         return _Tiling("fill_rows", run, outer, rows, columns, _TILE_BYTES // run)
     if columns.size < min(rows.size, _SHORT_LOOP):
         return _Tiling("copy_cells", run, outer, columns, rows, divide_up(_TILE_BYTES, run * columns.size))
-    return _Tiling("copy_cells", run, outer, rows, columns, _TILE_BYTES // run)
+    skips = columns.strides == (run, 2 * run) and f"every_other_{run}" in machine.kernels
+    return _Tiling(f"every_other_{run}" if skips else "copy_cells", run, outer, rows, columns, _TILE_BYTES // run)
 
 
 def _encoded(piece: Piece, output: TensorType, machine: Machine) -> tuple[MicroKernel, list[int]]:
