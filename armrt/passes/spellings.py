@@ -1,7 +1,7 @@
 """Gives each activation one form, however its exporter spelled it, and turns divisions into products.
 
 Both may move a result by a unit in the last place. That would show where a step such as `floor`
-follows, so the maps that lead to one are left alone.
+follows, so the maps that lead to one are left alone. Quantizing is a step that is allowed to show it.
 """
 
 from __future__ import annotations
@@ -53,9 +53,10 @@ def respell(graph: Graph) -> None:
         op = node.op
         if isinstance(op, Conv | ConvTranspose | MatMul):
             continue  # their own rounding already depends on the order of summation
-        if feeding_steps.intersection(node.outputs) or (isinstance(op, Map) and _has_step(op.expr)):
+        has_step = isinstance(op, Map) and _has_step(op.expr)
+        if feeding_steps.intersection(node.outputs) or (has_step and node.outputs[0].quant is None):
             feeding_steps.update(node.inputs)
-        elif isinstance(op, Map):
+        elif isinstance(op, Map) and not has_step:
             node.op = Map(_respelled(op.expr), op.dtype, op.quant)
 
 

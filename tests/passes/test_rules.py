@@ -11,6 +11,7 @@ from armrt.constant import Constant
 from armrt.core import convert, elementwise
 from armrt.core.control import evaluate_graph
 from armrt.core.expression import call, clamp, operand
+from armrt.formats.onnx.rows import ROWS
 from armrt.graph import Value, constant, graph_of
 from armrt.passes.order import peak_bytes, schedule
 from armrt.tensor import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, Quant, TensorType
@@ -238,6 +239,14 @@ def test_a_division_stays_exact_on_its_way_to_a_floor():
         return elementwise(lambda a: call("floor", a), core.Concat(0)(x, elementwise(lambda a: a / 41, x)))
 
     assert optimized(build, TensorType((500,)), [np.arange(500, dtype=np.float32) * 41])[0].op.expr is X / 41
+
+
+def test_a_quantization_found_at_run_time_does_not_keep_what_feeds_it_from_its_form():
+    def build(x):
+        spelled = core.Concat(0)(x, core.Map(X / (1 + call("exp", -X)))(x))
+        return ROWS["onnx.DynamicQuantizeLinear"].function(spelled)[0]
+
+    assert optimized(build, TensorType((50,)))[0].op.expr is SILU(X)
 
 
 def test_branches_are_optimized_in_copies():

@@ -35,7 +35,7 @@ _CODE_SUMS: WeakKeyDictionary[Constant, dict[int, Value]] = WeakKeyDictionary()
 def dynamic_quantize(x: Value) -> list[Value]:
     def step(low: Expr, high: Expr) -> Expr:
         width = call("max", high, 0) - call("min", low, 0)
-        return call("select", call("equal", width, 0), 1, width / 255)
+        return call("select", width > 0, width / 255, 1)
 
     lowest = layers.reduce(x, "min")
     scale = elementwise(step, lowest, layers.reduce(x, "max"))
