@@ -60,10 +60,14 @@ def elementwise(
     """Maps `function`, which is given one `Expr` for each input, over the inputs.
 
     Without a `dtype`, a real result is float32 and an integer has the widest type among the inputs.
+    Beside integers alone, a bool is an integer too.
     """
-    expr = function(*(expression.operand(i, reads_as_real(x.type)) for i, x in enumerate(inputs)))
+    elements = [expression.operand(i, reads_as_real(x.type)) for i, x in enumerate(inputs)]
+    integers = [x.dtype for x in inputs if not reads_as_real(x.type)]
+    if integers and not any(x.type.is_real for x in inputs):
+        elements = list(map(expression.to_int, elements))
+    expr = function(*elements)
     if dtype is None:
-        integers = [x.dtype for x in inputs if not reads_as_real(x.type)]
         dtype = FLOAT32 if expr.is_real else np.result_type(*integers or [INT32])
     if dtype != BOOL:
         real = TensorType((), dtype, quant).is_real

@@ -12,6 +12,7 @@ from armrt.errors import require
 from armrt.graph import Value, constant
 from armrt.layers.conversion import as_dtype, cast
 from armrt.layers.movement import broadcast_to, reshape
+from armrt.layers.operands import scalar
 from armrt.tensor import FLOAT32, INT32, TensorType
 
 LONGEST_RANGE = 2**28
@@ -21,8 +22,7 @@ def fill(shape: Sequence[int], value: Value | float, dtype: DTypeLike | None = N
     """A tensor of `shape` that is `value` everywhere. A Python number gives float32 unless `dtype` is set."""
     if isinstance(value, Value):
         return broadcast_to(reshape(value if dtype is None else cast(value, dtype), ()), shape)
-    storage = TensorType((), FLOAT32 if dtype is None else as_dtype(dtype))
-    return broadcast_to(constant(storage.encode(np.asarray(value))), shape)
+    return broadcast_to(scalar(value, FLOAT32 if dtype is None else as_dtype(dtype)), shape)
 
 
 def arange(start: float, stop: float, step: float = 1, dtype: DTypeLike | None = None) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Literal
 
@@ -24,6 +24,7 @@ from armrt.layers.operands import (
     move_along,
     quantized_axis,
     replaced,
+    scalar,
 )
 from armrt.tensor import FLOAT32, INT32, Quant
 
@@ -249,7 +250,7 @@ def pad(
     value: Value | float = 0,
 ) -> Value:
     """Adds `(before, after)` elements along each axis, filled as by `numpy.pad`. A negative count crops."""
-    pairs = [integers(pair) for pair in pads]
+    pairs = [integers(pair) for pair in pads] if isinstance(pads, Iterable) else [()]
     require([len(pair) for pair in pairs] == [2] * x.rank, f"each axis of {x.type} needs a (before, after) pair")
     require(mode in ("constant", "reflect", "symmetric", "edge", "wrap"), f"there is no {mode!r} padding")
     kept = [range(max(-before, 0), size + min(after, 0)) for size, (before, after) in zip(x.shape, pairs, strict=True)]
@@ -276,5 +277,4 @@ def _take(x: Value, axis: int, places: Sequence[int]) -> Value:
 def scalar_like(x: Value, number: float) -> Value:
     """A constant scalar in the storage of `x`."""
     require(quantized_axis(x) is None, "a scalar cannot be quantized per axis")
-    with np.errstate(all="ignore"):
-        return constant(x.type.encode(np.asarray(number)), quant=x.quant)
+    return scalar(number, x.dtype, x.quant)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from armrt.core import Reinterpret, convert
 from armrt.errors import require
-from armrt.graph import Value
-from armrt.tensor import FLOAT32, Shape
+from armrt.graph import Value, constant
+from armrt.tensor import FLOAT32, DType, Quant, Shape, TensorType
 
 Ints = int | Sequence[int]
 """One integer for each axis, or a single one for them all."""
@@ -62,3 +64,11 @@ def move_along(x: Value, axes: Shape, move: Callable[[Value], Value]) -> Value:
     if quantized_axis(x) in (None, *axes):
         return move(movable(x))
     return Reinterpret(x.dtype, x.quant)(move(codes_of(x)))
+
+
+def scalar(number: float, dtype: DType, quant: Quant | None = None) -> Value:
+    """A constant in this storage. A plain integer type must be able to hold it."""
+    if dtype.kind in "iu" and quant is None:
+        require(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max, f"{dtype} cannot hold {number}")
+    with np.errstate(all="ignore"):
+        return constant(TensorType((), dtype, quant).encode(np.asarray(number)), quant=quant)

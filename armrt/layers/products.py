@@ -7,18 +7,26 @@ import math
 from armrt.core import MatMul
 from armrt.errors import require
 from armrt.graph import Value
+from armrt.layers.arithmetic import mul
 from armrt.layers.movement import expand_dims, move_axis, reshape, squeeze, transpose
 from armrt.layers.operands import present
+from armrt.layers.reduction import reduce
 
 
 def matmul(a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
-    """`a @ b` as in NumPy, after swapping the last two axes of either if asked. Leading axes broadcast."""
+    """`a @ b` as in NumPy, after swapping the last two axes of either if asked. Leading axes broadcast.
+
+    A product of plain integers is an integer, and far slower than one of floats or of quantized values.
+    """
     a = move_axis(a, -1, -2) if transpose_a else a
     b = move_axis(b, -1, -2) if transpose_b else b
     if b.rank == 1:
         return squeeze(matmul(a, expand_dims(b, -1)), -1)
     if a.rank == 1:
         return squeeze(matmul(expand_dims(a, 0), b), -2)
+    if a.dtype.kind in "iu" and b.dtype.kind in "iu" and not (a.quant or b.quant):
+        require(a.rank and b.rank and a.shape[-1] == b.shape[-2], "the inner dimensions differ")
+        return reduce(mul(expand_dims(a, -1), expand_dims(b, -3)), "sum", -2)
     return MatMul()(a, b)
 
 

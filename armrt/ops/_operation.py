@@ -54,7 +54,9 @@ def _key(argument: Any, tensors: list[Any]) -> Hashable:
 def _type_of(x: Value | Array) -> str:
     if not isinstance(x, Value):
         return str(TensorType(x.shape, x.dtype))
-    return str(x.type) if x.declared is None else f"open{list(x.declared.shape or [])}"
+    if x.declared is None:
+        return str(x.type)
+    return "an open value" if x.declared.shape is None else f"open{list(x.declared.shape)}"
 
 
 def as_value(leaf: Any) -> Any:
@@ -190,5 +192,7 @@ def unstack_count(arguments: Arguments) -> int:
     shape, axis = arguments["x"].spec("").shape or (), arguments.get("axis", 0)
     count = shape[axis] if -len(shape) <= axis < len(shape) else None
     if count is None:
-        raise InputError("the size of the axis is open; use split, which is told the number of parts")
+        raise InputError(
+            "the size of the axis is not known until the model runs; use split, which is told the number of parts"
+        )
     return int(count)

@@ -191,3 +191,34 @@ def test_a_bad_open_shape_fails_at_the_run_and_names_the_layer():
 def test_an_index_out_of_range(layer, index, backend):
     with pytest.raises(InputError, match="out of range"):
         run(layer, IMAGE, np.int32([[index]]), backend=backend)
+
+
+@on_each_backend
+def test_a_mask_keeps_integers_exact(backend):
+    ids, mask = np.int64([2**40 + 1, 2**24 + 1, 7]), np.array([True, True, False])
+    masked = run(ops.mul, ids, mask, backend=backend)
+    assert masked.dtype == np.int64
+    assert_array_equal(masked, ids * mask)
+
+
+@pytest.mark.parametrize("shapes", [((3, 4), (4, 2)), ((2, 1, 3, 4), (5, 4, 2)), ((4,), (2, 4, 3)), ((4,), (4,))])
+def test_integer_matmul_is_exact(shapes):
+    a, b = (np.random.default_rng(0).integers(-(2**20), 2**20, shape) for shape in shapes)
+    assert_array_equal(ops.matmul(a, b), a @ b, strict=True)
+
+
+def test_max_pooling_takes_a_plain_image():
+    image = np.random.default_rng(0).integers(0, 256, (1, 4, 6, 3), np.uint8)
+    assert_array_equal(ops.max_pool2d(image, 2), image.reshape(1, 2, 2, 3, 2, 3).max((2, 4)), strict=True)
+
+
+def test_a_number_that_its_type_cannot_hold_is_refused():
+    with pytest.raises(InputError, match="int8 cannot hold 300"):
+        ops.fill((2,), 300, np.int8)
+    with pytest.raises(InputError, match="uint8 cannot hold -1"):
+        ops.pad(np.uint8([1]), [(1, 1)], value=-1)
+
+
+def test_a_bare_count_of_padding_is_explained():
+    with pytest.raises(InputError, match=r"needs a \(before, after\) pair"):
+        ops.pad(IMAGE, 1)

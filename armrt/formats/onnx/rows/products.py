@@ -20,12 +20,7 @@ _Labelled = tuple[Value, str]
 
 @row("MatMul")
 def matmul(a: Value, b: Value) -> Value:
-    if a.type.is_real:
-        return layers.matmul(a, b)
-    require(a.rank and b.rank and a.shape[-1] == b.shape[max(b.rank - 2, 0)], "the inner dimensions differ")
-    if min(a.rank, b.rank) == 1:
-        return layers.reduce(layers.mul(a if b.rank == 1 else layers.expand_dims(a, -1), b), "sum", -min(b.rank, 2))
-    return layers.reduce(layers.mul(layers.expand_dims(a, -1), layers.expand_dims(b, -3)), "sum", -2)
+    return layers.matmul(a, b)
 
 
 @row("Gemm")

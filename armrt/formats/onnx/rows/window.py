@@ -15,7 +15,7 @@ from armrt.formats.onnx.rows.reduction import lp_root
 from armrt.formats.onnx.rows.table import Ints, OutputCount, Unpack, row
 from armrt.graph import Value, constant
 from armrt.layers.operands import present
-from armrt.tensor import INT64, Quant, Shape
+from armrt.tensor import INT64, Shape
 
 
 class Sliding(TypedDict, total=False):
@@ -96,18 +96,30 @@ def conv_transpose(
     return on_channels_last(spread, x, _transposed_filters(weights, group), *present(bias))
 
 
+def _covering(space: Shape, counts: Shape, window: Shape, geometry: _Geometry) -> Pads:
+    """The padding, grown by whatever the last of `counts` windows hangs over."""
+    axes = zip(space, counts, geometry["strides"], _spans(window, geometry), geometry["padding"], strict=True)
+    return tuple(
+        (before, max(after, (count - 1) * step + span - size - before))
+        for size, count, step, span, (before, after) in axes
+    )
+
+
 @row("AveragePool")
 def average_pool(
     x: Value, *, ceil_mode: bool = False, count_include_pad: bool = False, **sliding: Unpack[Sliding]
 ) -> Value:
     window = sliding.get("kernel_shape", ())
-    if ceil_mode and count_include_pad and max(sliding.get("dilations", ()), default=1) > 1:
+    geometry = _geometry(x, window, sliding)
+    options = {"ceil_mode": ceil_mode, "count_padding": count_include_pad, **geometry}
+    result = on_channels_last(layers.average_pool, x, window, **options)
+    hangs_over = _covering(x.shape[2:], result.shape[2:], window, geometry) != geometry["padding"]
+    if hangs_over and count_include_pad and max(geometry["dilations"]) > 1:
         raise UnsupportedError(
             "AveragePool with dilations, ceil_mode and count_include_pad together is ambiguous: ONNX's tests count "
             "what hangs over the end, and onnxruntime does not. Pad the input in place of ceil_mode"
         )
-    options = {"ceil_mode": ceil_mode, "count_padding": count_include_pad, **_geometry(x, window, sliding)}
-    return on_channels_last(layers.average_pool, x, window, **options)
+    return result
 
 
 @row("MaxPool")
@@ -121,9 +133,7 @@ def max_pool(
 ) -> list[Value]:
     window = sliding.get("kernel_shape", ())
     geometry = _geometry(x, window, sliding)
-    real = x if x.type.is_real else layers.with_quant(x, Quant(1))
-    result = on_channels_last(layers.max_pool, real, window, ceil_mode=ceil_mode, **geometry)
-    result = result if x.type.is_real else layers.codes_of(result)
+    result = on_channels_last(layers.max_pool, x, window, ceil_mode=ceil_mode, **geometry)
     if output_count == 1:
         return [result]
     return [result, _winners(x, result.shape, window, geometry, "F" if storage_order else "C")]
@@ -170,10 +180,6 @@ def lp_pool(x: Value, *, p: float = 2, ceil_mode: bool = False, **sliding: Unpac
     powers = channels_last(layers.power(layers.abs(x), p))
     # An average would leave out what hangs over in `ceil_mode`, so that becomes padding too.
     counts = layers.max_pool(powers, window, ceil_mode=ceil_mode, **geometry).shape[1:-1]
-    axes = zip(x.shape[2:], counts, geometry["strides"], _spans(window, geometry), geometry["padding"], strict=True)
-    geometry["padding"] = tuple(
-        (before, max(after, (count - 1) * step + span - size - before))
-        for size, count, step, span, (before, after) in axes
-    )
+    geometry["padding"] = _covering(x.shape[2:], counts, window, geometry)
     means = layers.average_pool(powers, window, count_padding=True, **geometry)
     return channels_first(lp_root(layers.mul(means, math.prod(window)), p))
