@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.onnx_writer import check, model_for, normal
+from armrt import UnsupportedError
+from support.onnx_writer import check, load, model_for, normal
 
 IMAGE = normal(2, 4, 7, 6)
 CONSTANTS = {
@@ -105,3 +106,33 @@ def test_recurrences_both_ways_over_ragged_batches(operator, gates, attributes, 
     node = f'{operator}<hidden_size=4, direction="bidirectional", {attributes}>(x, w, r, b, lengths, h{more})'
     model = model_for(f"{outputs.replace(' ', ', ')} = {node}", inputs, outputs=outputs, p=normal(2, 12), **weights)
     check(model, inputs)
+
+
+@pytest.mark.parametrize(
+    ("node", "mean", "deviation"),
+    [
+        ("RandomNormalLike<mean=2.0, scale=3.0, seed=1.5>(x)", 2, 3),
+        ("RandomNormal<shape=[100, 100], seed=1.5>()", 0, 1),
+    ],
+)
+def test_random_numbers_are_new_in_each_run_and_follow_their_seed(node, mean, deviation):
+    x = np.zeros((100, 100), np.float32)
+    source = model_for(f"r = {node} y = Add(x, r)", {"x": x})
+    model = load(source, "cpu")
+    first, second = model(x), model(x)
+    assert (first.mean(), first.std()) == pytest.approx((mean, deviation), abs=0.05 * deviation)
+    assert not np.array_equal(first, second)
+    np.testing.assert_array_equal(load(source, "cpu")(x), first)
+
+
+def test_two_alike_random_nodes_draw_apart():
+    model = model_for("a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b)", {"x": IMAGE})
+    assert load(model, "cpu")(IMAGE).std() > 1
+
+
+def test_a_dilated_average_is_refused_only_where_its_divisor_is_in_doubt():
+    node = "y = AveragePool<kernel_shape=[2, 2], strides=[2, 2], dilations=[2, 2], ceil_mode=1, count_include_pad=1>(x)"
+    fitting = {"x": normal(1, 2, 7, 5)}
+    check(model_for(node, fitting, 19), fitting)
+    with pytest.raises(UnsupportedError, match="ambiguous"):
+        load(model_for(node, {"x": IMAGE}, 19))
