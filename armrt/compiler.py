@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from armrt import backend, limits, log, passes
 from armrt.backend import Backend, Options
 from armrt.calls import inline
 from armrt.compiled import Compiled, ProgramCache
-from armrt.core import Custom, convert
+from armrt.core import Conv, ConvTranspose, Custom, MatMul, convert
 from armrt.errors import DeviceError, UnsupportedError, require
 from armrt.formats.source import Source
-from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, roots_of
+from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, nodes_between, roots_of
 from armrt.locks import new_lock
 from armrt.partition import Choice, choose, compile_parts, recall_islands, with_own_outputs
 from armrt.stages import Stage, Work
 from armrt.tensor import FLOAT32, Array, Shape, Spec, TensorType
 
 _LARGEST_DECIDING_INPUT = 64  # elements. A larger one is data, and a shape that depends on it is found in stages.
+
+
+def _is_cheap_to_fold(value: Value, roots: Iterable[Value]) -> bool:
+    """Whether `value` is mere bookkeeping on small inputs, and not what a network makes of a few tokens."""
+    products = (isinstance(node.op, Conv | ConvTranspose | MatMul | Custom) for node in nodes_between([], [value]))
+    return all(x.type.size <= _LARGEST_DECIDING_INPUT for x in roots) and not any(products)
 
 
 def _start_backends(options: Options) -> dict[str, Backend]:
@@ -101,7 +107,7 @@ class Compiler:
             results = self._finish(inline(self.graph, [*arguments, *states]))
         except NotYetKnown as unknown:
             roots = roots_of(unknown.value)
-            if roots and roots <= set(inputs) and all(x.type.size <= _LARGEST_DECIDING_INPUT for x in roots):
+            if roots and roots <= set(inputs) and _is_cheap_to_fold(unknown.value, roots):
                 raise _NeedsInputs(unknown.value, [i for i, x in enumerate(inputs) if x in roots]) from None
             raise _NeedsData("a shape in this model depends on what it computes, so it has no single graph") from None
         for state, update in zip(states, results[len(self.graph.outputs) :], strict=True):

@@ -57,6 +57,18 @@ def test_the_first_stage_compiles_once_and_a_count_seen_before_not_at_all(graph)
         assert compiling.call_count == 2
 
 
+def test_a_network_between_a_small_input_and_a_shape_runs_natively_and_compiles_once():
+    graph = armrt.Graph()
+    scores = ops.matmul(graph.input("x", (4,)), np.eye(4, dtype=np.float32))
+    graph.output(leading(scores, count_positive(scores)))
+    model = armrt.compile(graph, strict=True)
+    model([1.0, 2.0, -3.0, -4.0])
+    with mock.patch.object(Cpu, "compile", autospec=True, side_effect=Cpu.compile) as compiling:
+        assert model([5.0, -6.0, 7.0, -8.0]).tolist() == [5, -6]
+    assert compiling.call_count == 0
+    assert "matmul" in [step.op for step in model.placement]
+
+
 def test_reports_cover_every_stage(graph):
     model = armrt.compile(graph)
     model(sample(0))
