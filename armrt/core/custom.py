@@ -32,15 +32,26 @@ class Custom(Op):
         return self.results
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        who = f"the function for the custom operator {self.operator!r}"
-        try:
-            returned = self.function(*(x.copy() for x in inputs))
-        except Exception as error:
-            raise InputError(f"{who} raised {type(error).__name__}: {error}") from error
-        arrays = returned if isinstance(returned, tuple | list) else [returned]
+        arrays, who = call_function(self.operator, self.function, inputs), _described(self.operator)
         require(len(arrays) == len(self.results), f"{who} must return {len(self.results)} array(s), not {len(arrays)}")
         for array, wanted in zip(arrays, self.results, strict=True):
-            require(isinstance(array, np.ndarray | np.generic), f"{who} must return arrays, not {type(array).__name__}")
             given = TensorType(array.shape, array.dtype)
             require(given[:2] == wanted[:2], f"{who} must return {wanted}, but returned {given}")
         return arrays
+
+
+def _described(operator: str) -> str:
+    return f"the function for the custom operator {operator!r}"
+
+
+def call_function(operator: str, function: Callable[..., Any], inputs: Sequence[Array]) -> Sequence[Array]:
+    """The arrays that a user's function returns. Whatever else it does becomes an `InputError`."""
+    who = _described(operator)
+    try:
+        returned = function(*(x.copy() for x in inputs))
+    except Exception as error:
+        raise InputError(f"{who} raised {type(error).__name__}: {error}") from error
+    arrays = returned if isinstance(returned, tuple | list) else [returned]
+    for array in arrays:
+        require(isinstance(array, np.ndarray | np.generic), f"{who} must return arrays, not {type(array).__name__}")
+    return arrays

@@ -55,7 +55,7 @@ from armrt.layers.arithmetic import (
     sub,
 )
 from armrt.layers.blocks import batch_to_space, channel_shuffle, depth_to_space, space_to_batch, space_to_depth
-from armrt.layers.control import branch, custom, loop, scan, trace
+from armrt.layers.control import branch, custom, loop, scan, trace, try_custom
 from armrt.layers.conversion import as_dtype, cast, dequantize, fake_quantize, quantize, with_quant
 from armrt.layers.creation import arange, fill, rank, shape
 from armrt.layers.detection import detection_postprocess, just_below, non_max_suppression
@@ -239,6 +239,7 @@ __all__ = [
     "top_k",
     "trace",
     "transpose",
+    "try_custom",
     "unstack",
     "window_pads",
     "with_quant",

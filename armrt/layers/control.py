@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from armrt.calls import copy_of, inline
 from armrt.core import Custom, If, Scatter, While
+from armrt.core.custom import call_function
 from armrt.errors import require
 from armrt.graph import Graph, Value, constant, graph_of, new_value, nodes_between
 from armrt.layers.arithmetic import add, less
@@ -138,3 +141,9 @@ def _scan_in_a_loop(step: Step, states: Values, sequences: Values) -> tuple[Valu
 def custom(name: str, function: Callable[..., Any], inputs: Values, results: Sequence[TensorType]) -> tuple[Value, ...]:
     """A step that calls `function` on arrays, which must return arrays of the types in `results`."""
     return Custom(name, function, tuple(results)).apply(*inputs)
+
+
+def try_custom(name: str, function: Callable[..., Any], inputs: Values) -> list[TensorType]:
+    """The types that `function` returns for zeros in place of the inputs that are not constant."""
+    results = call_function(name, function, [x.array() if x.constant else np.zeros(x.shape, x.dtype) for x in inputs])
+    return [TensorType(array.shape, array.dtype) for array in results]

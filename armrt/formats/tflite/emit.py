@@ -81,8 +81,9 @@ def apply_custom(scope: Scope, operator: Operator) -> None:
     if not specs:
         raise UnsupportedError(f"the custom operator {operator.name} has no outputs, so it would never run")
     function = partial(custom, scope.translation.custom_ops[operator.name])
-    inputs = [scope.value(index) for index in operator.inputs if index != ABSENT]
-    options = {"name": operator.name, "results": [(x.shape, x.dtype, x.quant) for x in specs]}
+    given = [index for index in operator.inputs if index != ABSENT]
+    inputs, shapes = list(map(scope.value, given)), [tuple(scope.subgraph.tensors[index].shape) for index in given]
+    options = {"name": operator.name, "results": [(x.shape, x.dtype, x.quant) for x in specs], "operands": shapes}
     results = defer(f"tflite.custom:{operator.name}", function, inputs, options, specs, specs[0].name)
     scope.values.update(zip(operator.outputs, results, strict=True))
 

@@ -188,3 +188,9 @@ def test_a_custom_function_stands_in_for_any_operator(name, shape):
     model = load(file, custom_ops={name: np.roll})
     assert model(X).tolist() == [3, 1, 2]
     assert name in [step.op for step in model.placement]
+
+
+def test_a_custom_function_follows_an_overridden_batch():
+    file = write(Subgraph(Operator("Magic", [feed(X[None])], [Tensor("float32", (1, 3))])))
+    batch = np.stack([X, 2 * X])
+    np.testing.assert_array_equal(load(file, custom_ops={"Magic": np.negative}, shapes=[(2, 3)])(batch), -batch)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from armrt import layers
 from armrt.calls import inline
 from armrt.errors import InputError, UnsupportedError, require
@@ -58,15 +56,14 @@ def _list_set(items: Value, index: Value, item: Value) -> Value:
     return layers.scatter_nd(items, layers.reshape(index, (1, 1)), item)
 
 
-def custom(function: Callable[..., Any], *inputs: Value, name: str, results: Sequence[Declared]) -> Sequence[Value]:
-    """A user's function. Shapes that the file leaves open are found by calling it on zeros."""
+def custom(
+    function: Callable[..., Any], *inputs: Value, name: str, results: Sequence[Declared], operands: Sequence[Any] = ()
+) -> Sequence[Value]:
+    """A user's function. The file's shapes for its `results` hold only while its `operands` have theirs."""
     shapes: list[Any] = [shape for shape, _, _ in results]
-    if any(shape is None or None in shape for shape in shapes):
-        try:
-            returned = function(*(x.array().copy() if x.constant else np.zeros(x.shape, x.dtype) for x in inputs))
-        except Exception as error:
-            raise InputError(f"the function for {name!r} raised {type(error).__name__} on zeros: {error}") from error
-        shapes = [np.shape(x) for x in (returned if isinstance(returned, tuple | list) else [returned])]
+    is_resized = any(x.shape != shape for x, shape in zip(inputs, operands, strict=False))
+    if is_resized or any(shape is None or None in shape for shape in shapes):
+        shapes = [tensor.shape for tensor in layers.try_custom(name, function, inputs)]
         require(len(shapes) == len(results), f"the function for {name!r} must return {len(results)} array(s)")
     types = [TensorType(shape, dtype, quant) for shape, (_, dtype, quant) in zip(shapes, results, strict=True)]
     return layers.custom(name, function, inputs, types)
