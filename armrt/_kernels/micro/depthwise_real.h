@@ -57,7 +57,6 @@ INLINE void tile(variant is, bool at_edge, const depthwise_shape *shape, const t
               int pixel = (column - i) / stride;
               if (column < i || (column - i) % stride || pixel >= is.pixels) continue;
               sums[pixel][v] = real_fma(x, taps[i][v], sums[pixel][v]);
-              FINISH(sums[pixel][v]);
             }
           }
         }

@@ -11,7 +11,7 @@
 #include "gemm_real.h"
 #include "table.h"
 
-enum { FMAS = STEPS * ROWS * VECTORS, BETWEEN_LOADS = 3, LOADS = 8, SECOND_HALF = (FMAS / 2 + 2) / BETWEEN_LOADS };
+enum { STEPS = LANES, FMAS = STEPS * ROWS * VECTORS, BETWEEN_LOADS = 3, LOADS = 8, SECOND_HALF = (FMAS / 2 + 2) / BETWEEN_LOADS };
 
 typedef struct {
   vf32 rows[ROWS], weights[STEPS * VECTORS];

@@ -10,7 +10,6 @@ enum {
   ROWS = HAS_LANE_FMA ? 8 : REAL_LANES == 8 ? 6 : 4,
   VECTORS = 2,
   COLUMNS = VECTORS * REAL_LANES,
-  STEPS = HAS_LANE_FMA ? REAL_LANES : 4, /* of depth, in each turn of the inner loop */
   MOST_CHAINS = 4,
 };
 
@@ -34,10 +33,7 @@ INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const c
     UNROLLED for (int row = 0; row < rows; row++) {
       vreal x = real_splat(by_lane ? held[row][step % REAL_LANES] : ((const real *)(inputs[row] + at))[step]);
       vreal *sum = sums[step % chains_for(rows, vectors)][row];
-      UNROLLED for (int v = 0; v < vectors; v++) {
-        sum[v] = real_fma(panel[v], x, sum[v]);
-        FINISH(sum[v]);
-      }
+      UNROLLED for (int v = 0; v < vectors; v++) sum[v] = real_fma(panel[v], x, sum[v]);
     }
   }
 }
@@ -46,22 +42,23 @@ INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const c
 INLINE void tile(const gemm_job *job, whole_turns scheduled, int rows, int vectors, size_t columns,
                  const char *const *inputs, const real *weights, const real *bias, size_t offset) {
 #define EACH_SUM UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int v = 0; v < vectors; v++)
-  const int chains = chains_for(rows, vectors);
+  /* Without a lane FMA, more steps of depth in a turn gain nothing, and gcc spills as it interleaves them. */
+  const int chains = chains_for(rows, vectors), steps = HAS_LANE_FMA ? REAL_LANES : chains;
   tile_sums sums;
   UNROLLED for (int chain = 0; chain < chains; chain++) EACH_SUM sums[chain][row][v] = chain ? (vreal){0} : real_load(bias + v * REAL_LANES);
 
   NOT_UNROLLED for (size_t tap = 0; tap < job->taps; tap++) {
     ptrdiff_t at = job->tap_offsets[tap];
-    size_t turns = job->depth / STEPS;
+    size_t turns = job->depth / steps;
     if (scheduled && turns) {
       scheduled(sums[0], inputs, at, weights, turns);
-      at += turns * STEPS * sizeof(real), weights += turns * STEPS * COLUMNS, turns = 0;
+      at += turns * steps * sizeof(real), weights += turns * steps * COLUMNS, turns = 0;
     }
     NOT_UNROLLED for (; turns; turns--) {
-      accumulate(sums, rows, vectors, STEPS, inputs, at, weights);
-      at += STEPS * sizeof(real), weights += STEPS * COLUMNS;
+      accumulate(sums, rows, vectors, steps, inputs, at, weights);
+      at += steps * sizeof(real), weights += steps * COLUMNS;
     }
-    NOT_UNROLLED for (turns = job->depth % STEPS; turns; turns--) {
+    NOT_UNROLLED for (turns = job->depth % steps; turns; turns--) {
       accumulate(sums, rows, vectors, 1, inputs, at, weights);
       at += sizeof(real), weights += COLUMNS;
     }

@@ -31,13 +31,6 @@
 /* Hides a pointer's history, so that the compiler steps it rather than keep every multiple of its stride. */
 #define KEEP_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 
-/* Ends a multiply-add where it stands. Otherwise gcc interleaves whole steps, and spills on 16 registers. */
-#if defined(SIMD_AVX2) && !defined(__clang__)
-#define FINISH(vector) __asm__ volatile("" : "+x"(vector))
-#else
-#define FINISH(vector) (void)0
-#endif
-
 #if defined(SIMD_NEON)
 #include "neon.h"
 #elif defined(SIMD_AVX2)
