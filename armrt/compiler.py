@@ -15,7 +15,8 @@ from armrt.errors import DeviceError, UnsupportedError, require
 from armrt.formats.source import Source
 from armrt.graph import Graph, Node, NotYetKnown, Value, constant, graph_of, label, nodes_between, roots_of
 from armrt.locks import new_lock
-from armrt.partition import Choice, choose, compile_parts, recall_islands, with_own_outputs
+from armrt.partition import Choice, choose, compile_parts, recall_islands
+from armrt.passes.outputs import with_own_outputs
 from armrt.stages import Stage, Work
 from armrt.tensor import FLOAT32, Array, Shape, Spec, TensorType
 

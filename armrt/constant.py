@@ -12,13 +12,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from armrt.errors import UnsupportedError
-from armrt.limits import MOST_FOLDED_ELEMENTS
+from armrt.limits import check_folding
 from armrt.tensor import Array
 
 SMALL_BYTES = 1024
 _DEEPEST_RECIPE = 8  # bounds the recursion, and the work repeated where recipes share parts
-_WORK_FOR_EACH_STORED = 64  # ample for padding weights out to whole tiles, or transforming them
 
 _interned: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
 
@@ -74,8 +72,7 @@ class Constant:
     ) -> Constant:
         """`compute(*arrays of sources)`, where equal `method`s promise equal functions. `work` is in elements."""
         stored = sum([source._stored for source in set(sources)])
-        if work > MOST_FOLDED_ELEMENTS + _WORK_FOR_EACH_STORED * stored:
-            raise UnsupportedError(f"computing a constant would pass the limit of {MOST_FOLDED_ELEMENTS:,} elements")
+        check_folding(work, stored)
 
         def recipe() -> Array:
             return compute(*(source.array() for source in sources))

@@ -18,6 +18,8 @@ LARGEST_EXPANSION_BYTES = 1 << 30
 """Of a tensor that a file does not spell out: a sparse one, or a state."""
 MOST_ELEMENTS = (1 << 31) - 1
 MOST_AXES = 24
+LONGEST_SIDE = 1 << 24
+"""Of what a window slides over, or is resized, mirrored or transformed: each builds a table as long."""
 LONGEST_WINDOW = 1 << 20
 """Along one axis. It also bounds strides, dilations and padding."""
 MOST_LAYERS = 200_000
@@ -25,6 +27,7 @@ MOST_LAYERS = 200_000
 DEEPEST_NESTING = 32
 MOST_FOLDED_ELEMENTS = 1 << 26
 """That one operator may compute at load, beyond what the size of the weights behind it explains."""
+_FOLDED_FOR_EACH_STORED = 64  # ample for padding weights out to whole tiles, or transforming them
 MOST_TURNS = 1 << 22
 """Of loops, in one call."""
 
@@ -75,14 +78,17 @@ def check_memory(nbytes: int, memory_limit: int | None) -> None:
         raise OutOfMemoryError(f"{needs}, and this machine has {installed:,}; to use swap, set a higher memory_limit")
 
 
+def check_folding(elements: int, stored: int = 0) -> None:
+    """Call it before computing a constant or a table whose size a file chooses, from `stored` elements of data."""
+    if elements > MOST_FOLDED_ELEMENTS + _FOLDED_FOR_EACH_STORED * stored:
+        raise UnsupportedError(f"computing a constant would pass the limit of {MOST_FOLDED_ELEMENTS:,} elements")
+
+
 def endless_loop() -> UnsupportedError:
     return UnsupportedError(f"a loop has passed the limit of {MOST_TURNS:,} turns in a call, and may never end")
 
 
 def out_of_memory(error: MemoryError) -> OutOfMemoryError:
-    """What to raise in place of `error`."""
-    if isinstance(error, OutOfMemoryError):
-        return error
     return OutOfMemoryError(f"out of memory{f' ({error})' if str(error) else ''}; free some, or use a smaller model")
 
 
@@ -91,8 +97,10 @@ def exhaustion_as_errors() -> Iterator[None]:
     """Reports the limits that Python itself enforces. Cython checks each number that it narrows for a kernel."""
     try:
         yield
+    except OutOfMemoryError:
+        raise
     except MemoryError as error:
-        raise out_of_memory(error) from None
+        raise out_of_memory(error) from error
     except OverflowError as error:
         raise UnsupportedError(f"a size or an offset in the model is too large: {error}") from error
     except RecursionError:

@@ -12,7 +12,6 @@ import numpy as np
 
 from armrt.backend import Accelerator, Backend, Executable, Memory, PlannedBlock, Step, planned_blocks
 from armrt.calls import copy_of
-from armrt.core import Reshape
 from armrt.graph import Graph, Node, Value, graph_of
 from armrt.tensor import Array, TensorType
 
@@ -42,15 +41,6 @@ def choose(node: Node, backends: Mapping[str, Backend]) -> Choice:
             break
         reasons.append(f"{name}: {refusal}")
     return Choice(name, "; ".join(reasons) or None)
-
-
-def with_own_outputs(graph: Graph) -> Graph:
-    """Copies each output that is an input, a constant or a repeat, so that a node writes every one."""
-    outputs: dict[Value, None] = {}
-    for value, name in zip(graph.outputs, graph.output_names, strict=True):
-        shared = value.node is None or value in outputs
-        outputs[Node(Reshape(value.shape), [value], [value.type], (name,)).outputs[0] if shared else value] = None
-    return graph_of(graph.inputs, outputs)
 
 
 def _runs(nodes: Sequence[Node], choices: Mapping[Node, Choice]) -> Iterator[list[Node]]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from armrt.errors import InputError, require
-from armrt.limits import LARGEST_BYTES, MOST_AXES, MOST_ELEMENTS
+from armrt.limits import LARGEST_BYTES, LONGEST_SIDE, MOST_AXES, MOST_ELEMENTS
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -147,6 +147,11 @@ def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
     most = min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)
     if math.prod(filter(None, shape)) > most:
         raise InputError(f"a tensor would pass the limit of {most:,} elements")
+
+
+def check_sides(sizes: Iterable[int]) -> None:
+    if max(sizes, default=0) > LONGEST_SIDE:
+        raise InputError(f"the side of an image or a signal passes the limit of {LONGEST_SIDE:,}")
 
 
 def check_type(tensor: TensorType) -> TensorType:

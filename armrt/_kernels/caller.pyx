@@ -93,7 +93,7 @@ cdef class Caller:
             try:
                 result = self._call_quickly(arrays, out)
             except MemoryError as error:
-                raise out_of_memory(error) from None
+                raise out_of_memory(error) from error
             finally:
                 self._release()
             if result is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from armrt.errors import require
 from armrt.graph import Op
-from armrt.tensor import FLOAT32, Array, TensorType
+from armrt.tensor import FLOAT32, Array, TensorType, check_sides
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class RealFft(Op):
         (x,) = inputs
         require(x.dtype == FLOAT32, "the signal must be float32")
         require(x.shape and self.takes(x.shape[-1]), "the length must be a power of two")
+        check_sides(x.shape[-1:])
         return [TensorType((*x.shape[:-1], x.shape[-1] // 2 + 1, 2))]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from armrt.errors import require
 from armrt.graph import Op
-from armrt.tensor import Array, TensorType
+from armrt.tensor import Array, TensorType, check_sides
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Resize(Op):
         (x,) = inputs
         require(len(x.shape) == 4, "the input must be [batch, height, width, channels]")
         require(min(*x.shape[1:3], *self.size) > 0, "the images cannot be empty")
+        check_sides((*x.shape[1:3], *self.size))
         require(all(map(math.isfinite, (*self.steps, *self.offsets))), "the scale is not finite")
         require(self.kind in ("nearest", "linear"), f"there is no {self.kind!r} resize")
         require(self.kind == "nearest" or x.is_real, "the input must be float or quantized")

@@ -12,7 +12,7 @@ import numpy as np
 from armrt.errors import require
 from armrt.graph import Op
 from armrt.limits import LONGEST_WINDOW
-from armrt.tensor import Array, Shape, TensorType, check_size
+from armrt.tensor import Array, Shape, TensorType, check_sides, check_size
 
 Pads = tuple[tuple[int, int], ...]
 """What is added before and after, along each axis."""
@@ -48,6 +48,7 @@ class Window(Op):
         counts = {len(window), len(self.strides), len(self.dilations), len(self.pads)}
         require(counts == {rank}, "window, strides, dilations and pads need one entry a spatial axis")
         require(min(*window, *self.strides, *self.dilations) > 0, "window, strides and dilations must be positive")
+        check_sides(x.shape[1:-1])
         longest = max(*window, *self.strides, *self.dilations, *(abs(size) for pad in self.pads for size in pad))
         require(longest <= LONGEST_WINDOW, f"a window, stride, dilation or pad passes the limit of {LONGEST_WINDOW:,}")
         require(x.is_real, "the input must be float or quantized")
@@ -129,6 +130,7 @@ class ConvTranspose(Window):
         x, weights = inputs[:2]
         self._check(x, weights.shape[1:-1])
         full = self._uncropped(x.shape[1:-1], weights.shape[1:-1])
+        check_sides(full)
         check_size((x.shape[0], *full, weights.shape[0]))
         space = [size - sum(pad) for size, pad in zip(full, self.pads, strict=True)]
         require(min(*space, *x.shape[1:-1]) > 0, "nothing is left of the result")
@@ -173,8 +175,8 @@ class Pool(Window):
         """How many taps count at each position along a spatial axis. The divisor is their product."""
         before, after = self.counted[axis] if self.counted else (0, 0)
         starts = np.arange(positions) * self.strides[axis] - self.pads[axis][0]
-        places = starts[:, None] + np.arange(self.window[axis]) * self.dilations[axis]
-        return np.asarray(np.maximum(((places >= -before) & (places < size + after)).sum(axis=1), 1))
+        first, end = (-((starts - edge) // self.dilations[axis]) for edge in (-before, size + after))
+        return np.asarray(np.maximum(np.minimum(end, self.window[axis]) - np.maximum(first, 0), 1))
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         (x,) = inputs

@@ -12,6 +12,7 @@ from armrt.core import Concat, Conv, ConvTranspose, Gather, Pad, Reinterpret, Re
 from armrt.cpu.machine import divide_up
 from armrt.cpu.quantized import signs, splits
 from armrt.graph import Graph, Node, Value, constant
+from armrt.limits import check_folding
 from armrt.passes import optimize
 from armrt.passes.rewrite import Uses, rewrite, rule
 from armrt.tensor import FLOAT32, Array, Quant, Shape
@@ -104,6 +105,7 @@ def transposed_as_phases(op: ConvTranspose, node: Node, uses: Uses) -> Value:
     images, *space, outputs = node.outputs[0].shape
     rank, window, each = len(space), weights.shape[1:-1], outputs // op.groups
     reach = [divide_up(span, stride) for span, stride in zip(op.spans(window), op.strides, strict=True)]
+    check_folding(math.prod((outputs, *op.strides, *reach, rank + 2)), weights.type.size)
     group, *phases, output = np.indices((op.groups, *op.strides, each)).reshape(rank + 2, -1, *[1] * rank)
     taps, pads, crops = [], [], []
     for axis, (stride, dilation, (before, _)) in enumerate(zip(op.strides, op.dilations, op.pads, strict=True)):

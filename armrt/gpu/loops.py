@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from armrt.calls import inline
 from armrt.core import While
 from armrt.graph import Graph, Node, Value, nodes_between
-from armrt.partition import with_own_outputs
 from armrt.passes import optimize
+from armrt.passes.outputs import with_own_outputs
 from armrt.passes.rewrite import Uses, rewrite, rule
 
 MOST_NODES = 4096

@@ -13,9 +13,8 @@ from armrt.graph import Value, constant
 from armrt.layers.conversion import as_dtype, cast
 from armrt.layers.movement import broadcast_to, reshape
 from armrt.layers.operands import scalar
+from armrt.limits import check_folding
 from armrt.tensor import FLOAT32, INT32, TensorType
-
-LONGEST_RANGE = 2**28
 
 
 def fill(shape: Sequence[int], value: Value | float, dtype: DTypeLike | None = None) -> Value:
@@ -30,7 +29,7 @@ def arange(start: float, stop: float, step: float = 1, dtype: DTypeLike | None =
     require(step != 0 and all(map(math.isfinite, (start, stop, step))), "the step is zero, or a number is not finite")
     whole = all(isinstance(number, int | np.integer) for number in (start, stop, step))
     count = max(-((int(start) - int(stop)) // int(step)) if whole else math.ceil((stop - start) / step), 0)
-    require(count <= LONGEST_RANGE, f"a range of {count} numbers is longer than the limit, {LONGEST_RANGE}")
+    check_folding(count)
     storage = TensorType((count,), (INT32 if whole else FLOAT32) if dtype is None else as_dtype(dtype))
     return constant(storage.encode(start + np.arange(count, dtype=np.int64) * step))
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Literal
 
-import numpy as np
-
 from armrt.core import Gather, Scatter, convert
 from armrt.errors import require
 from armrt.graph import Value, constant
 from armrt.layers.arithmetic import equal, mul, select, sub
-from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, stack
+from armrt.layers.creation import arange
+from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, reshape, stack
 from armrt.layers.operands import axis_of, codes_of, movable, move_along
 from armrt.tensor import FLOAT32, INT32, INT64, Array, DType, Shape
 
@@ -24,8 +23,8 @@ def _as_indices(indices: Value) -> Value:
 
 def _positions(shape: Shape, axis: int, dtype: DType) -> Value:
     """A tensor of `shape` that holds each element's own index along `axis`."""
-    along = np.arange(shape[axis], dtype=dtype).reshape(-1, *[1] * (len(shape) - axis - 1))
-    return broadcast_to(constant(along), shape)
+    along = reshape(arange(0, shape[axis], dtype=dtype), (shape[axis], *[1] * (len(shape) - axis - 1)))
+    return broadcast_to(along, shape)
 
 
 def _pick(x: Value, coordinates: Value, axis: int) -> Value:
@@ -98,5 +97,5 @@ def one_hot(indices: Value, depth: int, on: Value | float = 1.0, off: Value | fl
     """A new axis of `depth`, which is `on` at each index. An index that is not on it leaves all `off`."""
     require(depth >= 0, "the depth is negative")
     axis = axis_of(axis, indices.rank + 1)
-    places = np.arange(depth, dtype=INT32).reshape(depth, *[1] * (indices.rank - axis))
-    return select(equal(expand_dims(indices, axis), constant(places)), on, off)
+    places = reshape(arange(0, depth), (depth, *[1] * (indices.rank - axis)))
+    return select(equal(expand_dims(indices, axis), places), on, off)

@@ -26,7 +26,7 @@ from armrt.layers.operands import (
     replaced,
     scalar,
 )
-from armrt.tensor import FLOAT32, INT32, Quant
+from armrt.tensor import FLOAT32, INT32, Array, Quant, check_sides
 
 Index = int | builtins.slice | EllipsisType | None
 
@@ -265,11 +265,12 @@ def pad(
     for axis, pair in enumerate(added):
         if any(pair):
             require(x.shape[axis], f"axis {axis} of {x.type} has nothing to repeat")
-            x = _take(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode).tolist())
+            check_sides([x.shape[axis] + sum(pair)])
+            x = _take(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode))
     return x
 
 
-def _take(x: Value, axis: int, places: Sequence[int]) -> Value:
+def _take(x: Value, axis: int, places: Sequence[int] | Array) -> Value:
     indices = constant(np.reshape(places, (-1, 1)), INT32)
     return move_along(x, (axis,), lambda source: Gather(axis)(source, indices))
 

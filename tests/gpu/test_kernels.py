@@ -15,7 +15,7 @@ from armrt.core import Conv, MatMul, Reduce, elementwise
 from armrt.gpu import lowering
 from armrt.gpu.code import program_source
 from armrt.gpu.traits import DOT_PRODUCTS, HALF_PROBE, Traits, dot_probe
-from armrt.partition import with_own_outputs
+from armrt.passes.outputs import with_own_outputs
 from armrt.tensor import INT8, UINT8
 from support.engines import GPU_ENGINE, Tensor
 from support.gpu_cases import CASES, MALI, SAME, Case, fake_device, launches

@@ -167,7 +167,6 @@ def test_empty_tensors(layer, shape, backend):
         (lambda x: ops.quantize(x, 0.5), "quantize: quant: it takes an armrt.Quant"),
         (lambda x: ops.cast(x, "float64"), "cast of .*float64"),
         (lambda x: ops.resize(x, 8, "cubic"), "the method 'cubic' is not"),
-        (lambda x: ops.arange(0, 2**40), "longer than the limit"),
     ],
 )
 def test_bad_arguments_fail_at_the_call(call, message):

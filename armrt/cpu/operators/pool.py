@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from armrt._kernels import sliding as kernels
 from armrt.core import Pool, Reshape
@@ -13,7 +14,7 @@ from armrt.cpu.elements import SUFFIXES, comparable, restored
 from armrt.cpu.lowering import Launch, Layer, as_float32, lowers, table
 from armrt.cpu.machine import Machine, divide_up, round_up
 from armrt.graph import Value
-from armrt.tensor import TensorType
+from armrt.tensor import Array, TensorType
 
 _CHANNEL_BLOCK_BYTES = 128
 
@@ -26,25 +27,20 @@ class Sweep(NamedTuple):
     stride: int
     dilation: int
     before: int
-    divisors: Sequence[int]
+    divisors: Sequence[int] | Array
     """One for each output."""
 
-    def taps(self, position: int) -> range:
-        """The places on the input that an output reads."""
-        start = position * self.stride - self.before
-        end = min(start + self.window * self.dilation, self.size)
-        return range(start if start >= 0 else start % self.dilation, end, self.dilation)
-
-    def spans(self, longest: int, step: int) -> Iterator[tuple[int, int, int, int, int]]:
-        """The `Span`s of sliding.pyx, for inputs that are `step` bytes apart."""
-
-        def kind(position: int) -> tuple[int, int, int, int]:
-            taps = self.taps(position)
-            return len(taps), self.divisors[position], taps.start - position * self.stride, position // longest
-
-        for (taps, divisor, *_), group in groupby(range(len(self.divisors)), kind):
-            first, *others = group
-            yield first, 1 + len(others), self.taps(first).start * step if taps else 0, taps, divisor
+    def spans(self, longest: int, step: int) -> Array:
+        """The `Span`s of sliding.pyx, for inputs that are `step` bytes apart: runs of outputs with like taps."""
+        positions = np.arange(len(self.divisors), dtype=np.int64)
+        start = positions * self.stride - self.before
+        first = np.maximum(start, start % self.dilation)
+        end = np.minimum(start + self.window * self.dilation, self.size)
+        taps = np.maximum(-((first - end) // self.dilation), 0)
+        kinds = np.array([taps, self.divisors, first - start, positions // longest])
+        (heads,) = np.append(True, (kinds[:, 1:] != kinds[:, :-1]).any(axis=0)).nonzero()
+        counts = np.append(heads[1:], len(positions)) - heads
+        return np.array([heads, counts, (first * step * (taps > 0))[heads], *kinds[:2, heads]]).T
 
 
 STILL = Sweep(1, 1, 1, 1, 0, (1,))
@@ -54,7 +50,7 @@ def sweeps_of(op: Pool, layer: Layer) -> list[Sweep]:
     """One for each spatial axis."""
     sizes = zip(layer.inputs[0].shape[1:-1], layer.outputs[0].shape[1:-1], strict=True)
     return [
-        Sweep(size, op.window[i], op.strides[i], op.dilations[i], op.pads[i][0], op.counts(i, size, count).tolist())
+        Sweep(size, op.window[i], op.strides[i], op.dilations[i], op.pads[i][0], op.counts(i, size, count))
         for i, (size, count) in enumerate(sizes)
     ]
 
@@ -76,7 +72,7 @@ def slide(
     # Threads take whole rows if there are enough, then parts of rows, and only then parts of pixels.
     cuts = divide_up(machine.tasks_for(cycles), rows)
     block = min(round_up(divide_up(channels, divide_up(cuts, width)), _CHANNEL_BLOCK_BYTES // itemsize), channels)
-    spans, blocks = list(across.spans(divide_up(width, cuts), pixel)), divide_up(channels, block)
+    spans, blocks = across.spans(divide_up(width, cuts), pixel), divide_up(channels, block)
     units = rows * len(spans) * blocks
     per_task, tasks = machine.split(units, cycles)
     arguments = {
@@ -98,7 +94,7 @@ def slide(
         "per_task": per_task,
     }
     launch = Launch(kernels.pool(arguments), str(kernel), [output], tasks)
-    return launch(parameters or table([]), table([*down.spans(1, across.size * pixel), *spans]), x)
+    return launch(parameters or table([]), table(np.concatenate([down.spans(1, across.size * pixel), spans])), x)
 
 
 @lowers(Pool)

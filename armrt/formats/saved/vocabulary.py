@@ -50,7 +50,8 @@ def instance(kind: type[_Class], value: object) -> _Class:
 
 
 def integer(value: Any) -> int:
-    require(isinstance(value, int | np.integer) and -(1 << 63) <= value < 1 << 63, "a 64-bit integer is needed")
+    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    require(is_integer and -(1 << 63) <= value < 1 << 63, "a 64-bit integer is needed")
     return int(value)
 
 

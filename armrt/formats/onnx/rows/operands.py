@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from armrt import layers
 from armrt.core import convert
 from armrt.errors import require
-from armrt.graph import Value, constant
+from armrt.graph import Value
 from armrt.tensor import FLOAT32, INT64, DType, Shape
 
 
@@ -47,7 +45,7 @@ def along(x: Value, axis: int, rank: int) -> Value:
 
 def positions(size: int, axis: int, rank: int) -> Value:
     """0, 1, 2 and so on, along one axis."""
-    return along(constant(np.arange(size), INT64), axis, rank)
+    return along(layers.arange(0, size, dtype=INT64), axis, rank)
 
 
 def channels_last(x: Value) -> Value:

@@ -17,6 +17,7 @@ from armrt.formats.onnx.rows.operands import along, channels_first, channels_las
 from armrt.formats.onnx.rows.table import Ints, Opset, row
 from armrt.graph import Value, constant
 from armrt.layers.operands import movable
+from armrt.limits import LONGEST_SIDE, check_folding
 from armrt.tensor import BOOL, FLOAT32, INT32, Array
 
 Mode = Literal["nearest", "linear", "bilinear", "cubic", "bicubic"]
@@ -30,8 +31,8 @@ Convention = Literal[
     "tf_crop_and_resize",
 ]
 _ROUNDINGS = {"round_prefer_floor": "half_down", "round_prefer_ceil": "half_up", "floor": "floor", "ceil": "ceil"}
+_TABLES_OF_TAPS = 8  # that a filter computes, the temporary ones included
 _REACH = {"linear": 1, "cubic": 2}
-_LONGEST_AXIS = 2**24
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _targets(lengths: list[int], scales: Value | None, sizes: Value | None, poli
     require(given and given.shape == (len(lengths),), f"there must be {len(lengths)} scales or sizes")
     assert given is not None
     numbers = given.type.decode(given.array())
-    require(min(lengths, default=1) > 0 and ((numbers > 0) & (numbers < _LONGEST_AXIS)).all(), "a size is out of range")
+    require(min(lengths, default=1) > 0 and ((numbers > 0) & (numbers < LONGEST_SIDE)).all(), "a size is out of range")
     if given is sizes:
         ratios = [size / length for size, length in zip(integers(given), lengths, strict=True)]
         if policy != "stretch":
@@ -107,7 +108,7 @@ def resize(
         scales, convention = roi, "asymmetric"
     chosen = [layers.axis_of(axis, x.rank) for axis in axes or range(x.rank)]
     targets = _targets([x.shape[axis] for axis in chosen], scales, sizes, keep_aspect_ratio_policy)
-    require(all(0 < size < _LONGEST_AXIS for size, _ in targets), "a size is out of range")
+    require(all(0 < size < LONGEST_SIDE for size, _ in targets), "a size is out of range")
     crops = np.zeros((len(chosen), 2))
     if is_cropping := convention == "tf_crop_and_resize":
         require(roi and roi.type.size == crops.size and np.isfinite(roi.array()).all(), "each axis needs two bounds")
@@ -164,6 +165,7 @@ def _nearest(x: Value, moved: dict[int, _Axis], shift: float) -> Value:
 def _filtered(x: Value, axis: int, sampled: _Axis, mode: str, widening: float, a: float, exclude: bool) -> Value:
     """Resamples one axis as a weighted sum of taps. A widened filter keeps a shrunken image from aliasing."""
     reach, places = math.ceil(_REACH[mode] * min(widening, x.shape[axis])), sampled.places()[:, None]
+    check_folding(places.size * 2 * reach * _TABLES_OF_TAPS)
     taps = np.floor(places) + np.arange(1 - reach, reach + 1)
     held = taps.clip(0, x.shape[axis] - 1)
     weights = elementwise(lambda d: _weight(mode, d, a), constant((taps - places) / widening, FLOAT32))

@@ -15,6 +15,7 @@ from armrt.formats.onnx.rows.reduction import lp_root
 from armrt.formats.onnx.rows.table import Ints, OutputCount, Unpack, row
 from armrt.graph import Value, constant
 from armrt.layers.operands import present
+from armrt.limits import check_folding
 from armrt.tensor import INT64, Shape
 
 
@@ -142,6 +143,7 @@ def max_pool(
 def _winners(x: Value, shape: Shape, window: Shape, geometry: _Geometry, order: Literal["C", "F"]) -> Value:
     """The flat index in `x` of each window's first maximum."""
     space, rank = x.shape[2:], len(window)
+    check_folding(math.prod((*shape[2:], *window, rank + 2)) + math.prod(shape[:2]))
     coordinates = []
     for axis, size in enumerate(space):
         starts = np.arange(shape[2 + axis]) * geometry["strides"][axis] - geometry["padding"][axis][0]

@@ -13,6 +13,7 @@ from armrt.core import Reduce
 from armrt.errors import require
 from armrt.formats.tflite.rows.table import ROWS, integer, ints, row
 from armrt.graph import Value, constant
+from armrt.limits import check_folding
 from armrt.tensor import BOOL, FLOAT32, INT32
 
 ROWS.update(
@@ -45,6 +46,7 @@ def _dynamic_update_slice(x: Value, update: Value, starts: Value) -> Value:
         return update
     depth = int(np.flatnonzero(room)[-1]) + 1  # the axes after these move as a whole
     first = layers.minimum(layers.maximum(layers.slice_axis(starts, 0, 0, depth), 0), constant(room[:depth], INT32))
+    check_folding(math.prod(update.shape[:depth]) * depth)
     within = constant(np.moveaxis(np.indices(update.shape[:depth], INT32), 0, -1))
     return layers.scatter_nd(x, layers.add(within, first), update)
 
