@@ -1,11 +1,11 @@
-# Each command makes what it needs in .venv. ARGS goes to pytest, or to the demo: make demo ARGS=photo.jpg
+# Each command makes what it needs in .venv. ARGS goes to pytest, the fuzzer or the demo: make demo ARGS=photo.jpg
 PYTHON ?= python3
 WERROR ?= false
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: test test-tosa demo bench lint
+.PHONY: test test-tosa demo bench fuzz lint
 .PRECIOUS: .venv/%.group
 
 test: .venv/test.group .venv/armrt
@@ -20,11 +20,15 @@ demo: .venv/demo.group .venv/armrt
 bench: .venv/test.group .venv/bench.group .venv/armrt
 	"$(BIN)/pytest" bench $(ARGS)
 
+fuzz: .venv/test.group .venv/armrt
+	PYTHONPATH=tests "$(BIN)/python" -m support.fuzzing $(ARGS)
+
 lint: .venv/test.group .venv/lint.group
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/cython-lint" $$(find armrt -name '*.pyx' -o -name '*.pxd')
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache --no-logo
 
 .venv/created:
 	$(PYTHON) -m venv .venv

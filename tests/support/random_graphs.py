@@ -35,6 +35,7 @@ BINARY = (
     lambda a, b: a / (call("abs", b) + 1),
     lambda a, b: call("max", a, b),
 )
+SCALES = (0.023, 0.037)
 _LARGEST = 4000  # elements
 
 
@@ -81,7 +82,7 @@ class _Builder:
         return items[self.between(0, len(items) - 1)]
 
     def quant(self):
-        return Quant(self.pick([0.023, 0.037]), self.pick([0, -11]) + (128 if self.codes == UINT8 else 0))
+        return Quant(self.pick(SCALES), self.pick([0, -11]) + (128 if self.codes == UINT8 else 0))
 
     def floats(self, shape, scale=1.0):
         return constant(self.random.normal(size=shape) * scale, np.float32)

@@ -1,0 +1,67 @@
+"""A pytest plug-in that keeps each small model that the tests run, with its inputs, for the fuzzer to mutate.
+
+So whatever has a test is fuzzed, and from inputs that get past the model's own checks.
+"""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import armrt
+from armrt import saving
+from armrt.arguments import checked_inputs
+
+FOLDER_VARIABLE = "ARMRT_SEEDS"
+_LARGEST_BYTES = 16_000  # of a file, and of its inputs
+
+
+class Seed(NamedTuple):
+    """A model file and inputs for it. A finding is kept in the same form."""
+
+    data: bytes
+    inputs: list
+
+    def write(self, path):
+        with open(path, "wb") as file:
+            np.savez(file, np.frombuffer(self.data, np.uint8), *self.inputs)
+
+    @staticmethod
+    def read(path):
+        with np.load(path) as arrays:
+            data, *inputs = arrays.values()
+        return Seed(data.tobytes(), inputs)
+
+
+def _files_of(model, scratch):
+    """The file that a model came from, and its .armrt forms: as loaded, and as optimized."""
+    if source := model._compiler._source:
+        yield bytes(source.data)
+    with contextlib.suppress(armrt.Error):
+        yield saving.to_bytes(model._network)[0]
+        model.save(scratch)
+        yield scratch.read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def _keep_seeds(tmp_path_factory):
+    runs, run = {}, armrt.Model._run
+
+    def recording(model, given, out):
+        outputs = run(model, given, out)
+        runs.setdefault(model, checked_inputs(model.inputs, given))
+        return outputs
+
+    with mock.patch.object(armrt.Model, "_run", recording):
+        yield
+    for model, inputs in runs.items():
+        is_small = max(model.memory.weight_bytes, sum(x.nbytes for x in inputs)) <= _LARGEST_BYTES
+        if is_small and not model._network.custom_ops and model._compiler.options.backends == ("cpu",):
+            for data in _files_of(model, tmp_path_factory.getbasetemp() / "seed.armrt"):
+                if len(data) <= _LARGEST_BYTES:
+                    Seed(data, inputs).write(Path(os.environ[FOLDER_VARIABLE], hashlib.sha1(data).hexdigest()[:16]))
