@@ -10,6 +10,8 @@ from typing import Any
 
 from armrt.calls import Call, Layer
 from armrt.errors import ModelError, UnsupportedError
+from armrt.formats.saved.vocabulary import instance
+from armrt.graph import Value
 from armrt.network import CustomOps
 
 TABLE = Path(__file__).with_name("calls.txt")
@@ -61,7 +63,8 @@ def _function(layer: str, arguments: tuple[Any, ...], options: dict[str, Any], c
 def _guarded(function: Layer, /, *arguments: Any, **options: Any) -> Any:
     """A row trusts its own loader for the form of its arguments, and these came from a file."""
     try:
-        return function(*arguments, **options)
+        result = function(*arguments, **options)
+        return result if isinstance(result, Value) else [instance(Value, item) for item in result]
     except MISFITS as error:
         raise ModelError(f"its saved arguments are not valid: {error}") from None
 

@@ -112,3 +112,13 @@ def test_any_change_to_the_description_runs_or_is_refused(name, trials):
         except armrt.Error:
             refused += 1
     assert trials / 2 < refused < trials
+
+
+@pytest.mark.parametrize(
+    ("part", "change"), [("inputs", {"shape": [True]}), ("nodes", {"call": "onnx.Max", "arguments": [0.5]})]
+)
+def test_other_things_in_place_of_a_size_or_a_value(part, change):
+    blocks, description = parts("open_tflite")
+    description["graph"][part][0] |= change | ({"options": {}} if part == "nodes" else {})
+    with pytest.raises(armrt.ModelError, match="not valid"):
+        armrt.load(sealed(blocks, description))
