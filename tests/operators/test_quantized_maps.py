@@ -28,11 +28,11 @@ def quants(dtype):
     return st.builds(Quant, scales, st.integers(np.iinfo(dtype).min, np.iinfo(dtype).max))
 
 
-@pytest.mark.parametrize("dtype", [INT8, UINT8], ids=str)
 @given(
     st.data(), st.sampled_from(sorted(BINARY)), st.integers(1, 150), st.sampled_from([(1, 1), (1, 0), (0, 1), (0, 0)])
 )
-def test_arithmetic_is_within_a_step_and_the_same_everywhere(cpu_engine, dtype, data, name, columns, spans):
+def test_arithmetic_is_within_a_step_and_the_same_everywhere(cpu_engine, data, name, columns, spans):
+    dtype = data.draw(st.sampled_from([INT8, UINT8]))
     a_quant, b_quant, quant = (data.draw(quants(dtype)) for _ in range(3))
     b_shape = [size if span else 1 for size, span in zip((3, columns), spans, strict=True)]
     operands = random_tensor((3, columns), dtype, a_quant), random_tensor(b_shape, dtype, b_quant, seed=1)

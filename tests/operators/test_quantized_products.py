@@ -1,5 +1,7 @@
 """Integer convolution and matmul, held to the bit against a model in NumPy, and within a step of the reference."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -42,7 +44,8 @@ def exact_codes(op, operands, quant, low, high):
     centred = [t.array.astype(np.float64) - t.quant._along(t.array.ndim)[1] for t in (x, weights)]
     sums = op.evaluate([*centred, bias.array])[0].astype(np.int64)
     gains = weights.quant.scale.astype(np.float64) * float(x.quant.scale) / float(quant.scale)
-    codes = ((sums * np.rint(gains * 2**31).astype(np.int64) + 2**30) >> 31) + quant.zero_point
+    bits = 31 - max(math.ceil(math.log2(gains.max())), 0)
+    codes = ((sums * np.rint(gains * 2**bits).astype(np.int64) + 2 ** (bits - 1)) >> bits) + quant.zero_point
     return np.clip(codes, *TensorType((), x.array.dtype, quant).encode(np.array([low, high])))
 
 
@@ -120,6 +123,16 @@ def test_matmul(cpu_engine, batches, sizes, variant):
 def test_any_output(cpu_engine, op, kind, scale):
     operands, _ = random_layer(op, (1, 5, 3, 19), (19, 3, 3, 19 // op.groups), kind)
     cpu_engine.check(lambda *values: convert(op(*values), INT8, Quant(scale, 5)) if scale else op(*values), *operands)
+
+
+@pytest.mark.parametrize("groups", [1, 19])
+def test_one_channel_with_a_gain_above_one(cpu_engine, groups):
+    op, shape = Conv((1, 1), (1, 1), SAME.pads, groups), (19, 3, 3, 19 // groups)
+    (x, weights, _), quant = random_layer(op, (1, 5, 3, 19), shape, "symmetric")
+    scales = np.append(weights.quant.scale[1:], 55 * quant.scale)
+    operands = x, Tensor(weights.array, Quant(scales, 0, 0), True), Tensor(np.zeros(19, np.int32), Quant(1), True)
+    (got,) = cpu_engine.check(lambda *values: convert(op(*values), INT8, quant), *operands)
+    np.testing.assert_array_equal(got, exact_codes(op, operands, quant, -np.inf, np.inf))
 
 
 @pytest.mark.parametrize("kind", ["symmetric", "uint8"])

@@ -27,7 +27,8 @@ static void interleave_i8(char *plane, const char *const *sources, size_t count,
     return;
   }
   size_t last = count - BLOCK; /* it may overlap the block before */
-  NOT_UNROLLED for (size_t at = 0; at < last; at += BLOCK) interleave_block(to + at * PLANE_ROWS, rows, at, BLOCK, zero_point);
+  NOT_UNROLLED for (size_t at = 0; at < last; at += BLOCK)
+    interleave_block(to + at * PLANE_ROWS, rows, at, BLOCK, zero_point);
   interleave_block(to + last * PLANE_ROWS, rows, last, BLOCK, zero_point);
 }
 
@@ -37,23 +38,27 @@ INLINE void add_next_taps(vi32 *sums, int count, const char *const *taps, size_t
   add_taps(sums, count, inputs, weights);
 }
 
-/* A whole block of channels under the usual window, with its weights in registers if there are enough. */
+/* A whole block of channels under the usual window, with its weights in registers if there are enough.
+ * `tap_count` is twice USUAL_TAPS where each weight is in two parts. */
 INLINE void usual_block(const depthwise_i8_job *job, const finishing *how, size_t at, const tap_weights *weights,
-                        const int32_t *data, char *output, bool clamps) {
-  const char *taps[USUAL_TAPS];
+                        const int32_t *data, char *output, int tap_count, bool is_plain) {
+  const bool holds = REGISTERS == 32 && tap_count == USUAL_TAPS;
+  const char *taps[2 * USUAL_TAPS];
   tap_weights held[USUAL_TAPS];
   vi32 multipliers[VECTORS], sums[VECTORS];
-  EACH(tap, USUAL_TAPS) taps[tap] = job->taps[tap], held[tap] = weights[tap];
+  EACH(tap, tap_count) taps[tap] = job->taps[tap];
+  EACH(tap, USUAL_TAPS) held[tap] = weights[tap];
   EACH(v, VECTORS) multipliers[v] = i32_load(data + BLOCK + v * LANES);
   const size_t stride = job->pixel_stride, channels = job->channels;
   NOT_UNROLLED for (size_t left = job->pixels; left; left--, at += stride, output += channels) {
     start_sums(sums, VECTORS, &data);
-    UNROLLED for (int tap = 0; tap < USUAL_TAPS; tap += TAPS_AT_ONCE) {
-      int count = USUAL_TAPS - tap < TAPS_AT_ONCE ? 1 : TAPS_AT_ONCE;
-      add_next_taps(sums, count, taps + tap, at, (REGISTERS == 32 ? held : weights) + tap);
+    UNROLLED for (int tap = 0; tap < tap_count; tap += TAPS_AT_ONCE) {
+      int count = tap_count - tap < TAPS_AT_ONCE ? 1 : TAPS_AT_ONCE;
+      add_next_taps(sums, count, taps + tap, at, (holds ? held : weights) + tap);
     }
+    if (!is_plain) shift_sums(sums, VECTORS, how);
     vi8 codes = i8_requantize(sums, multipliers, (int16_t)how->output_zero);
-    i8_store_up_to(output, clamps ? bounded(codes, how->bounds) : codes, BLOCK);
+    i8_store_up_to(output, is_plain ? codes : bounded(codes, how->bounds), BLOCK);
   }
 }
 
@@ -70,8 +75,13 @@ INLINE void any_block(const depthwise_i8_job *job, const finishing *how, size_t 
     NOT_UNROLLED for (; tap + TAPS_AT_ONCE <= tap_count; tap += TAPS_AT_ONCE)
       add_next_taps(sums, TAPS_AT_ONCE, taps + tap, at, weights + tap);
     if (tap < tap_count) add_next_taps(sums, 1, taps + tap, at, weights + tap);
-    if (how->is_real) store_reals(output, sums, VECTORS, data, count, how);
-    else i8_store_up_to(output, bounded(i8_requantize(sums, multipliers, (int16_t)how->output_zero), how->bounds), count);
+    shift_sums(sums, VECTORS, how);
+    if (how->is_real) {
+      store_reals(output, sums, VECTORS, data, count, how);
+    } else {
+      vi8 codes = i8_requantize(sums, multipliers, (int16_t)how->output_zero);
+      i8_store_up_to(output, bounded(codes, how->bounds), count);
+    }
   }
 }
 
@@ -79,13 +89,16 @@ static void depthwise_i8(const depthwise_i8_job *job) {
   const finishing how = *(const finishing *)job->parameters;
   const tap_weights *weights = (const tap_weights *)job->weights;
   const int32_t *data = (const int32_t *)job->channel_data;
-  const bool is_usual = LANES > 1 && job->tap_count == USUAL_TAPS && !how.is_real;
+  const bool is_plain = !how.shift && !is_narrower_than_int8(how.bounds);
+  const bool has_parts = sizeof(factor) == 1 && job->tap_count == 2 * USUAL_TAPS;
+  const bool is_usual = LANES > 1 && (job->tap_count == USUAL_TAPS || has_parts) && !how.is_real;
   char *output = job->output;
   size_t at = 0;
   NOT_UNROLLED for (ptrdiff_t left = (ptrdiff_t)job->channels; left > 0; left -= BLOCK, at += BLOCK_BYTES) {
     if (!is_usual || left < BLOCK) any_block(job, &how, at, weights, data, output, (size_t)left);
-    else if (is_narrower_than_int8(how.bounds)) usual_block(job, &how, at, weights, data, output, true);
-    else usual_block(job, &how, at, weights, data, output, false);
+    else if (has_parts) usual_block(job, &how, at, weights, data, output, 2 * USUAL_TAPS, false);
+    else if (is_plain) usual_block(job, &how, at, weights, data, output, USUAL_TAPS, true);
+    else usual_block(job, &how, at, weights, data, output, USUAL_TAPS, false);
     weights += job->tap_count, data += (2 + how.is_real) * BLOCK, output += BLOCK * (how.is_real ? sizeof(float) : 1);
   }
 }

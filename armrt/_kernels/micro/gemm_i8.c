@@ -15,9 +15,7 @@ static int32_t row_total(const gemm_job *job, const char *row) {
     const factor *from = (const factor *)(row + job->tap_offsets[tap]);
     size_t left = job->depth;
     NOT_UNROLLED for (; left >= BLOCK; left -= BLOCK, from += BLOCK) lanes = add_factors(lanes, from);
-    if (left & 8) {
-      EACH(i, 8) total += *from++;
-    }
+    if (left & 8) EACH(i, 8) total += *from++;
     NOT_UNROLLED for (left %= 8; left; left--) total += *from++;
   }
   EACH(lane, LANES) total += lanes[lane];
@@ -28,7 +26,7 @@ static int32_t row_total(const gemm_job *job, const char *row) {
 typedef struct {
   int rows;
   bool full_range;
-  bool is_plain; /* the output is codes, in whole halves of a block, with no zero points in the weights */
+  bool is_plain; /* the output is codes, in whole halves of a block, with no shift and no zero points in the weights */
 } variant;
 
 /* Where a strip of rows has got to. */
@@ -53,7 +51,8 @@ INLINE void add_products(const gemm_job *job, tile_sums sums, variant kind, int 
   NOT_UNROLLED do {
     const factor *inputs[TILE_ROWS];
     EACH(row, kind.rows) inputs[row] = (const factor *)(at->inputs[row] + *tap);
-    NOT_UNROLLED for (size_t turns = depth / LONG_DEPTH; turns; turns--) add_depth(sums, kind, vectors, LONG_DEPTH, inputs, at);
+    NOT_UNROLLED for (size_t turns = depth / LONG_DEPTH; turns; turns--)
+      add_depth(sums, kind, vectors, LONG_DEPTH, inputs, at);
     if (!(depth % LONG_DEPTH)) continue;
     if (LONG_DEPTH / 2 >= DEPTH && depth & LONG_DEPTH / 2) add_depth(sums, kind, vectors, LONG_DEPTH / 2, inputs, at);
     if (LONG_DEPTH / 4 >= DEPTH && depth & LONG_DEPTH / 4) add_depth(sums, kind, vectors, LONG_DEPTH / 4, inputs, at);
@@ -74,7 +73,8 @@ INLINE void store_codes(const gemm_job *job, const finishing *how, tile_sums sum
   const size_t stride = job->output_stride;
   if (job->residual) {
     const blending *sum = &((const finishing *)job->parameters)->residual;
-    EACH(row, rows) codes[row] = blended(codes[row], i8_load_up_to(job->residual + offset + row * stride, columns), sum);
+    const char *other = job->residual + offset;
+    EACH(row, rows) codes[row] = blended(codes[row], i8_load_up_to(other + row * stride, columns), sum);
     if (is_narrower_than_int8(sum->bounds)) EACH(row, rows) codes[row] = bounded(codes[row], sum->bounds);
   }
   EACH(row, rows) i8_store_up_to(job->output + offset + row * stride, codes[row], columns);
@@ -98,9 +98,12 @@ INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant 
   }
   if (is_real) {
     const finishing *real = (const finishing *)job->parameters;
-    EACH(row, kind.rows) store_reals(job->output + at->offset + row * job->output_stride, sums[row], vectors, data, columns, real);
+    char *output = job->output + at->offset;
+    EACH(row, kind.rows) store_reals(output + row * job->output_stride, sums[row], vectors, data, columns, real);
   } else {
-    store_codes(job, how, sums, kind.rows, vectors, data, kind.is_plain ? (size_t)vectors * LANES : columns, at->offset);
+    if (!kind.is_plain) EACH(row, kind.rows) shift_sums(sums[row], vectors, how);
+    if (kind.is_plain) columns = (size_t)vectors * LANES;
+    store_codes(job, how, sums, kind.rows, vectors, data, columns, at->offset);
   }
   at->offset += BLOCK * (is_real ? sizeof(float) : 1);
 }
@@ -124,10 +127,12 @@ INLINE size_t strips(const gemm_job *shared, variant kind, size_t first) {
 
 INLINE void multiply(const gemm_job *job, bool full_range) {
   const finishing *how = (const finishing *)job->parameters;
-  const bool is_plain = !full_range && !how->is_real && !how->has_weight_zeros && job->columns % (BLOCK / 2) == 0;
+  const bool is_plain = !(full_range || how->is_real || how->has_weight_zeros || how->shift || job->columns % 8);
   size_t done = 0;
-  if (TILE_ROWS > 1 && job->rows >= TILE_ROWS)
-    done = is_plain ? strips(job, (variant){TILE_ROWS, full_range, true}, 0) : strips(job, (variant){TILE_ROWS, full_range, false}, 0);
+  if (TILE_ROWS > 1 && job->rows >= TILE_ROWS) {
+    if (is_plain) done = strips(job, (variant){TILE_ROWS, full_range, true}, 0);
+    else done = strips(job, (variant){TILE_ROWS, full_range, false}, 0);
+  }
   if (done < job->rows) strips(job, (variant){1, full_range, false}, done);
 }
 

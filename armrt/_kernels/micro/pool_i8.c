@@ -28,7 +28,8 @@ static void pool_sum_i8(char *to, const char *from, const pool_run *shared) {
   const float scale = input->scale / (float)run.divisor;
   for (ptrdiff_t pixel = run.pixels; pixel; pixel--, to += run.to_step, from += run.from_step) {
     size_t done = 0, channels = (size_t)run.channels;
-    for (; done + BLOCK <= channels; done += BLOCK) sum_block((float *)to + done, from + done, &run, BLOCK, start, scale);
+    for (; done + BLOCK <= channels; done += BLOCK)
+      sum_block((float *)to + done, from + done, &run, BLOCK, start, scale);
     if (done < channels) sum_block((float *)to + done, from + done, &run, channels - done, start, scale);
   }
 }

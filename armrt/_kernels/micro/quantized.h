@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
   int32_t input_zero, input_channels, has_weight_zeros, is_real, output_zero;
+  int32_t shift; /* sums move left by this, where multipliers would otherwise be above 1 */
   code_bounds bounds;
   blending residual;
   float real_low, real_high;
@@ -38,8 +39,13 @@ INLINE void start_sums(vi32 *sums, int vectors, const int32_t **data) {
   EACH(v, vectors) sums[v] = i32_load(*data + v * LANES);
 }
 
+INLINE void shift_sums(vi32 *sums, int vectors, const finishing *how) {
+  if (how->shift) EACH(v, vectors) sums[v] = (vi32)((vu32)sums[v] << how->shift);
+}
+
 /* Multiplies and adds apart, so that targets with no fused multiply-add round alike. */
-INLINE void store_reals(char *to, const vi32 *sums, int vectors, const int32_t *data, size_t count, const finishing *how) {
+INLINE void store_reals(char *to, const vi32 *sums, int vectors, const int32_t *data, size_t count,
+                        const finishing *how) {
   const float *scales = (const float *)data + BLOCK, *biases = scales + BLOCK;
   EACH(v, vectors) {
     size_t at = v * LANES;

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from armrt.core import Concat, Conv, MatMul, Reinterpret, Reshape, Slice, Transpose
@@ -43,13 +45,23 @@ def sums_of(layer: Layer, x: Value, weights: Weights, is_centred: bool) -> Sums:
     return Sums(offsets, weights.scales.astype(np.float64) * scale, next(iter(layer.inputs[2:]), None), weights.depth)
 
 
-def _multiply(layer: Layer, product: Product, weights: Weights, sums: Sums) -> Value:
+def _for_each_image(offsets: Value, layer: Layer) -> Value:
+    """Offsets for each matrix of a matmul's weights, broadcast as those are."""
+    batch, (*matrices, _, outputs) = layer.outputs[0].shape[:-2], layer.inputs[1].shape
+    offsets = Reshape((1,) * (len(batch) - len(matrices)) + (*matrices, outputs))(offsets)
+    return Reshape((math.prod(batch), outputs))(repeated(offsets, (*batch, outputs)))
+
+
+def _multiply(layer: Layer, product: Product, weights: Weights) -> Value:
     kernels, x = layer.machine.kernels, product.x
     kernel = kernels["gemm_i8" if weights.extremes[0] > -128 else "gemm_i8_full_range"]
     if widen := kernels.get("widen_i8"):
         staging = Staging(forced=True, convert=widen, pixel_bytes=2 * x.shape[-1])
     else:  # the kernel reads a whole step of depth, which only a staged row has the slack for
         staging = Staging(forced=product.depth % kernel.depth > 0, fill=scale_and_zero(x.type)[1])
+    sums = sums_of(layer, x, weights, is_centred=widen is not None)
+    if sums.offsets.shape[0] > 1:
+        sums = sums._replace(offsets=_for_each_image(sums.offsets, layer))
     finishing, has_zeros = take_finishing(layer, sums, is_product=True), bool(weights.zero_points.any())
     zeros = [constant(-weights.zero_points[None], INT32)] * has_zeros
     data, parameters = in_blocks([*finishing.rows, *zeros], product.op.groups), finishing.parameters(x.type, has_zeros)
@@ -65,7 +77,7 @@ def integer_operands(layer: Layer, output_axis: int, axes: Shape) -> tuple[Value
     if not (has_codes(x.type) and has_codes(weights.type, axis=output_axis) and weights.type.size):
         return None
     outputs = weights.shape[output_axis]
-    if np.prod([weights.shape[axis] for axis in axes]) > LONGEST_SUM:
+    if math.prod(weights.shape[axis] for axis in axes) > LONGEST_SUM:
         return None
     return signed(x), Weights(weights, outputs, axes)
 
@@ -75,8 +87,7 @@ def conv(op: Conv, layer: Layer) -> Value | None:
     if (operands := integer_operands(layer, 0, (1, 2, 3))) is None:
         return None
     x, weights = operands
-    sums = sums_of(layer, x, weights, "widen_i8" in layer.machine.kernels)
-    return _multiply(layer, Product.of_conv(op, x, codes_of(layer.inputs[1])), weights, sums)
+    return _multiply(layer, Product.of_conv(op, x, codes_of(layer.inputs[1])), weights)
 
 
 @lowers(MatMul, priority=1)
@@ -85,10 +96,4 @@ def matmul(op: MatMul, layer: Layer) -> Value | None:
     if (operands := integer_operands(layer, b.rank - 1, (b.rank - 2,))) is None:
         return None
     a, weights = operands
-    product = Product.of_matmul(a, codes_of(b), batch)
-    sums = sums_of(layer, a, weights, "widen_i8" in layer.machine.kernels)
-    if sums.offsets.shape[0] > 1:
-        offsets = Reshape((1,) * (len(batch) + 2 - b.rank) + (*b.shape[:-2], weights.outputs))(sums.offsets)
-        offsets = repeated(offsets, (*batch, weights.outputs))
-        sums = sums._replace(offsets=Reshape((product.x.shape[0], weights.outputs))(offsets))
-    return _multiply(layer, product, weights, sums)
+    return _multiply(layer, Product.of_matmul(a, codes_of(b), batch), weights)

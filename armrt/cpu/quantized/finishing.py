@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,11 +38,12 @@ class Finishing(NamedTuple):
     bounds: Sequence[int] = (0, 0)
     residual: Sequence[int] = _NO_BLEND
     output_zero: int = 0
+    shift: int = 0
 
     def parameters(self, x: TensorType, has_weight_zeros: bool = False) -> Value:
         """The `finishing` struct, for a kernel that reads `x`."""
         is_real = self.output.quant is None
-        words = [scale_and_zero(x)[1], x.shape[-1], has_weight_zeros, is_real, self.output_zero]
+        words = [scale_and_zero(x)[1], x.shape[-1], has_weight_zeros, is_real, self.output_zero, self.shift]
         real_bounds = np.array([self.epilogue.low, self.epilogue.high], np.float32).view(INT32)
         return constant([*words, *self.bounds, *self.residual, *real_bounds], INT32)
 
@@ -72,13 +74,14 @@ def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
     scale, zero_point = scale_and_zero(output_of(op))
     gains, bias = sums.scales / scale, _bias_steps(sums)
     reach = abs(bias) + sums.depth * LARGEST_PRODUCT
-    if not (gains.max() <= 1 and reach.max() < 2**31 and (reach * gains).max() < 2**30):
+    shift = max(math.ceil(math.log2(gains.max())), 0)
+    if not (reach.max() * 2.0**shift < 2**31 and (reach * gains).max() < 2**30):
         return None
 
     del layer.epilogue[0]
     output = output_of(op).with_shape(layer.outputs[0].shape)
-    rows = [constant((sums.offsets.array() + bias).astype(INT32)), constant(as_multipliers(gains)[None])]
-    finishing = Finishing(output, rows, Epilogue(), code_bounds(op), output_zero=zero_point)
+    rows = [constant((sums.offsets.array() + bias).astype(INT32)), constant(as_multipliers(gains / 2**shift)[None])]
+    finishing = Finishing(output, rows, Epilogue(), code_bounds(op), output_zero=zero_point, shift=shift)
     if can_add and layer.epilogue:
         add, others = layer.epilogue[0]
         residual = blending(add, [output, *(x.type for x in others)])
