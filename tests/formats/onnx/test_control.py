@@ -101,3 +101,31 @@ def test_a_custom_operator_gets_its_attributes():
     assert loaded([1, 2]).tolist() == [-1, -1, -2, -2]
     with pytest.raises(armrt.InputError, match=r"local\.Repeat.*TypeError"):
         load(model, custom_ops={"local.Repeat": np.negative})([1])
+
+
+def test_a_branch_on_a_counter_is_a_jump_and_not_a_program_for_each_value():
+    model = model_of(
+        """(float[3] x, int64 step) => (float[3] y) {
+            later = Greater(step, zero)
+            y = If<then_branch = a () => (float[3] t) { t = Neg(x) },
+                   else_branch = b () => (float[3] e) { e = Abs(x) }>(later)
+        }""",
+        zero=np.int64(0),
+    )
+    loaded = check(model, *({"x": normal(3), "step": np.array(step)} for step in range(3)))
+    assert "if" in steps_of(loaded)
+
+
+def test_a_branch_that_is_not_taken_need_not_fit():
+    model = model_of(
+        """(float[n] x, float level) => (float[m] y) {
+            loud = Greater(level, zero)
+            y = If<then_branch = a () => (float[m] t) { t = Add(x, three) },
+                   else_branch = b () => (float[m] e) { e = Abs(x) }>(loud)
+        }""",
+        zero=np.float32(0),
+        three=normal(3),
+    )
+    loaded = check(model, {"x": normal(5), "level": np.array(-1, np.float32)})
+    with pytest.raises(armrt.InputError, match="do not broadcast"):
+        loaded(normal(5), 1.0)

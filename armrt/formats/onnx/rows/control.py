@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from armrt import layers
 from armrt.calls import copy_of, inline
-from armrt.core import If, While, convert
-from armrt.errors import UnsupportedError, require
+from armrt.core import If, Map, While, convert
+from armrt.core.expression import walk
+from armrt.errors import InputError, UnsupportedError, require
 from armrt.formats.onnx.rows.indexing import gather
 from armrt.formats.onnx.rows.operands import number, unquantized
 from armrt.formats.onnx.rows.table import Ints, Subgraph, row
-from armrt.graph import Graph, NotYetKnown, Value, constant, graph_of, roots_of
+from armrt.graph import Graph, NotYetKnown, Value, constant, graph_of, nodes_between, roots_of
 from armrt.layers.control import LONGEST_UNROLLED
 from armrt.tensor import BOOL, INT64
 
@@ -45,18 +47,25 @@ def _types(values: Iterable[Value]) -> list[object]:
     return [value.type for value in values]
 
 
-def _is_setting(x: Value) -> bool:
-    """Whether an input is one integer or bool, such as a sample rate, and so seldom changes."""
-    return x.type.size == 1 and not x.type.is_real and not isinstance(x, _Variable)
+def _tests_a_setting(condition: Value) -> bool:
+    """Whether it only matches inputs that are one integer or bool, such as a sample rate, and so seldom change.
+
+    An integer that is compared by size is more likely a counter.
+    """
+    maps = (node.op for node in nodes_between([], [condition]) if isinstance(node.op, Map))
+    if any(part.name in ("less", "less_equal", "fmod") for op in maps for part in walk(op.expr)):
+        return False
+    return all(x.type.size == 1 and not x.type.is_real and not isinstance(x, _Variable) for x in roots_of(condition))
 
 
 @row("If")
 def branch(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> Sequence[Value]:
-    if not all(map(_is_setting, roots_of(condition))):
-        then, otherwise = _run(then_branch), _run(else_branch)
-        if _types(then) == _types(otherwise):
-            used = _varying([*then_branch[1], *else_branch[1]])
-            return If(_closed(used, then), _closed(used, otherwise)).apply(condition, *used)
+    if not _tests_a_setting(condition):
+        with suppress(InputError):  # the branch that does not fit these shapes may be the one that is never taken
+            then, otherwise = _run(then_branch), _run(else_branch)
+            if _types(then) == _types(otherwise):
+                used = _varying([*then_branch[1], *else_branch[1]])
+                return If(_closed(used, then), _closed(used, otherwise)).apply(condition, *used)
     return _run(then_branch if number(condition) else else_branch)
 
 
