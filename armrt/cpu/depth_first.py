@@ -7,7 +7,6 @@ one to the next rather than computed twice.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from armrt.core import Concat, Conv, Fused, Map, Pool, Reshape, Slice
 from armrt.core.elementwise import anchor_of
 from armrt.cpu.machine import Machine, divide_up, round_up
 from armrt.graph import Graph, Node, Op, Value, label
-from armrt.passes.rewrite import Rule, rewrite
+from armrt.passes.rewrite import Rule, count_uses, rewrite
 
 _LARGEST_WHOLE_BYTES = 1 << 20  # more than the cache of any board that is short of memory
 _MOST_BANDS = 32  # each adds steps to lower
@@ -128,7 +127,7 @@ def _in_bands(nodes: Sequence[Node], machine: Machine) -> Value:
 def run_depth_first(graph: Graph, machine: Machine) -> None:
     """Rewrites each chain of layers whose links are large and have no other reader."""
     nodes = graph.nodes()
-    uses = Counter([*graph.outputs, *(value for node in nodes for value in node.inputs)])
+    uses = count_uses(graph, nodes)
     chains: dict[Node, list[Node]] = {}  # by their last node
     for node in nodes:
         link = node.inputs[0] if node.inputs else None

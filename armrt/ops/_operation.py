@@ -114,7 +114,7 @@ class Operation:
 
     def _explained(self, error: Exception, tensors: Sequence[Value | Array]) -> InputError:
         """Names this operation and its operands, in place of any core operator's."""
-        problem = re.sub(r"^\w+ of [^:]+\]: ", "", str(error))
+        problem = re.sub(rf"^(layer '{self.name}': )?(\w+ of [^:]+\]: )?", "", str(error))
         operands = f" of {', '.join(map(_type_of, tensors))}" if tensors else ""
         return InputError(f"{self.name}{operands}: {problem}")
 

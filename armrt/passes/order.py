@@ -41,11 +41,6 @@ def schedule(graph: Graph) -> list[Node]:
     return best
 
 
-def peak_bytes(graph: Graph, order: Sequence[Node]) -> int:
-    """The most bytes alive at once, apart from the inputs and outputs, which are the caller's."""
-    return max(_bytes_alive(order, _readers(graph, order)), default=0)
-
-
 def _readers(graph: Graph, order: Sequence[Node]) -> Readers:
     storage: dict[Value, Value] = {}
     readers: Readers = {}

@@ -221,3 +221,8 @@ def test_a_number_that_its_type_cannot_hold_is_refused():
 def test_a_bare_count_of_padding_is_explained():
     with pytest.raises(InputError, match=r"needs a \(before, after\) pair"):
         ops.pad(IMAGE, 1)
+
+
+def test_an_error_at_run_time_names_its_layer_once():
+    with pytest.raises(InputError, match=r"^gather of int32\[2\], int32\[1\]: an index is out of range"):
+        ops.gather([1, 2], [2])

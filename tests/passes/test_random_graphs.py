@@ -6,9 +6,9 @@ import pytest
 from armrt import passes
 from armrt.calls import copy_of
 from armrt.core.control import evaluate_graph
-from armrt.passes.order import peak_bytes, schedule
+from armrt.passes.order import schedule
 from armrt.passes.rewrite import rewrite
-from support.random_graphs import random_graph, random_inputs
+from support.random_graphs import peak_bytes, random_graph, random_inputs
 
 PASSES = {
     "optimize": passes.optimize,

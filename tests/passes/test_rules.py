@@ -13,9 +13,9 @@ from armrt.core.control import evaluate_graph
 from armrt.core.expression import call, clamp, operand
 from armrt.formats.onnx.rows import ROWS
 from armrt.graph import Value, constant, graph_of
-from armrt.passes.order import peak_bytes, schedule
+from armrt.passes.order import schedule
 from armrt.tensor import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, Quant, TensorType
-from support.random_graphs import random_inputs
+from support.random_graphs import peak_bytes, random_inputs
 
 IMAGE = TensorType((1, 8, 12, 4))
 QUANT, OTHER = Quant(0.03, -5), Quant(0.011, 7)

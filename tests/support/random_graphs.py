@@ -12,6 +12,7 @@ from armrt import core
 from armrt.core import convert, elementwise
 from armrt.core.expression import call, clamp
 from armrt.graph import Graph, constant
+from armrt.passes import order
 from armrt.tensor import FLOAT32, INT8, INT32, UINT8, Quant
 
 UNARY = (
@@ -224,3 +225,8 @@ class _Builder:
         centered = elementwise(lambda a, mean: a - mean, x, core.Reduce("mean", axes)(x))
         variance = core.Reduce("mean", axes)(elementwise(lambda a: call("pow", a, 2), centered))
         return elementwise(lambda a, b: a / b, centered, elementwise(lambda v: call("sqrt", v + 0.1), variance))
+
+
+def peak_bytes(graph, nodes):
+    """The most bytes alive at once in this order, apart from the inputs and outputs, which are the caller's."""
+    return max(order._bytes_alive(nodes, order._readers(graph, nodes)), default=0)

@@ -13,9 +13,7 @@ from armrt.calls import defer
 from armrt.errors import ModelError, UnsupportedError
 from armrt.formats.tflite.file import File, pick, unique_names
 from armrt.formats.tflite.flatbuffer import Record
-from armrt.formats.tflite.operators import (
-    SCALE_FREE,
-)
+from armrt.formats.tflite.operators import SCALE_FREE
 from armrt.formats.tflite.rows import ROWS
 from armrt.formats.tflite.tensors import constant_of, spec_of, zeros_of
 from armrt.graph import OpenValue, State, Value
