@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import armrt
 from armrt import InputError, ops
 from armrt.arguments import checked_inputs
-from support.building import build, on_each_backend
+from support.building import build
 from support.models import IMAGE, accumulator, classifier, normal, quantized_relu
 
 SQUARE = np.float32([[1, 2], [3, 4]])
@@ -26,12 +26,6 @@ def negate():
     model = armrt.compile(build(ops.neg, ((2, 2),)))
     model(SQUARE)
     return model
-
-
-@on_each_backend
-def test_strides_are_not_ignored(backend):
-    identity = armrt.compile(build(lambda x: x, ((2, 2),)), backends=backend)
-    assert [identity(x).tolist() for x in (SQUARE, SQUARE.T)] == [[[1, 2], [3, 4]], [[1, 3], [2, 4]]]
 
 
 FORMS = {

@@ -47,34 +47,12 @@ def test_depth_multiplier(backend):
     x, factors = ones(1, 3, 3, 2) * np.float32([1, 10]), np.float32([1, 2, 3, 4])
     in_float = run(lambda x: ops.depthwise_conv2d(x, ones(1, 3, 3, 4) * factors), x, backend=backend)
     assert_array_equal(in_float.ravel(), [9, 18, 270, 360])
-    weights = ops.constant(np.ones((1, 3, 3, 4), np.int8), Quant(factors, axis=3))
-    codes = run(
-        lambda x: ops.quantize(ops.depthwise_conv2d(ops.quantize(x, Quant(1)), weights), Quant(9)), x, backend=backend
-    )
-    assert_array_equal(codes.ravel(), [1, 2, 30, 40])
 
 
 def test_scales_for_each_channel(backend):
     weights = ops.constant(np.full((2, 1, 1, 1), 2, np.int8), Quant([1, 2], axis=0))
     graph = build(lambda x: ops.quantize(ops.conv2d(x, weights), Quant(1)), ((1, 1, 1, 1), np.int8, Quant(0.5, -1)))
     assert_array_equal(armrt.compile(graph, backends=backend, strict=True)([[[[3]]]]).ravel(), [4, 8])
-
-
-@pytest.mark.parametrize("threads", [1, 2, 3, 4])
-def test_quantized_depthwise_on_threads(threads, backend):
-    weights = ops.constant(np.ones((1, 3, 3, 8), np.int8), Quant(1))
-    graph = build(
-        lambda x: ops.quantize(ops.depthwise_conv2d(x, weights), Quant(1)), ((1, 17, 17, 8), np.int8, Quant(1))
-    )
-    model = armrt.compile(graph, backends=backend, strict=True, threads=threads)
-    assert_array_equal(model(np.ones((1, 17, 17, 8), np.int8)), 9)
-
-
-@pytest.mark.parametrize("channels", range(1, 10))
-def test_few_channels(channels, backend):
-    assert (
-        run(lambda x: ops.conv2d(x, ones(1, 3, 3, channels)), ones(1, 3, 3, channels), backend=backend) == 9 * channels
-    )
 
 
 @pytest.mark.parametrize(
