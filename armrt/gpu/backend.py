@@ -18,7 +18,6 @@ from armrt.gpu.executable import Executable, Program
 from armrt.gpu.traits import DOT_PRODUCTS, HALF_PROBE, Traits, dot_probe
 from armrt.gpu.tuner import tuned
 from armrt.graph import Graph, Node, Value
-from armrt.limits import reserve
 from armrt.locks import cached_property
 
 # Modelled, in the multiply-adds that a board's CPU would do in the same time: at 10 G a second,
@@ -64,10 +63,7 @@ class Gpu:
         with device.errors("building the model"):
             lowered = lowering.lower(graph, self._traits, self._options.precision == "fp16")
             kernels = [task.variants[0]() for task in lowered.tasks]
-            used = [storage for kernel in kernels for storage in workspace.storages(kernel)]
-            reserve(sum({storage.constant: storage.nbytes for storage in used if storage.constant}.values()))
-            weights = {storage: self._uploaded(storage.constant) for storage in used if storage.constant}
-            layout = workspace.plan(kernels, lowered.ports, weights, device.traits.largest_buffer)
+            layout = workspace.plan(kernels, lowered.ports, self._uploaded, device.traits.largest_buffer)
             launches = tuned(device, lowered.tasks, kernels, layout, self._options.tune, self._cache)
             device.prepare([launch.kernel for launch in launches], self._cache)
         steps = [task.step._replace(kernel=x.kernel.label) for task, x in zip(lowered.tasks, launches, strict=True)]

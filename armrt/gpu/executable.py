@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from armrt.backend import Memory, Step
+from armrt.backend import Memory, PlannedBlock, Step
 from armrt.errors import InputError
 from armrt.gpu.device import Device
 from armrt.gpu.launch import Launch
@@ -74,6 +74,11 @@ class Executable:
     @property
     def memory(self) -> Memory:
         return self._program.layout.memory
+
+    @property
+    def blocks(self) -> list[PlannedBlock]:
+        before = int(self._program.shows_copies)
+        return [x._replace(first=before + x.first, last=before + x.last) for x in self._program.layout.blocks]
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self._run([*inputs, *outputs], profiles=False)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from armrt import memory
-from armrt.backend import Memory
+from armrt import limits, memory
+from armrt.backend import Memory, PlannedBlock
+from armrt.constant import Constant
 from armrt.errors import DeviceError
 from armrt.gpu.code import Kernel, Offset
 from armrt.gpu.device import Device
@@ -20,7 +22,7 @@ from armrt.tensor import UINT8, Array
 Flags = cl.mem_flags
 
 
-def storages(kernel: Kernel) -> list[Storage]:
+def _storages(kernel: Kernel) -> list[Storage]:
     return [argument for argument in kernel.arguments if isinstance(argument, Storage)]
 
 
@@ -37,17 +39,21 @@ class Layout(NamedTuple):
     """Inputs and outputs, each in a buffer of its own."""
     weights: Mapping[Storage, cl.Buffer]
     memory: Memory
+    blocks: Sequence[PlannedBlock]
+    """The arenas one above another, with a step for each kernel."""
 
 
 def plan(
-    kernels: Sequence[Kernel], ports: Sequence[Storage], weights: Mapping[Storage, cl.Buffer], largest_buffer: int
+    kernels: Sequence[Kernel], ports: Sequence[Storage], uploaded: Callable[[Constant], cl.Buffer], largest_buffer: int
 ) -> Layout:
     """One arena, unless it would be larger than the device lets a buffer be."""
     lifetimes: dict[Storage, memory.Buffer] = {}
-    elsewhere = {*ports, *weights}
+    constants: dict[Storage, Constant] = {}
     for index, kernel in enumerate(kernels):
-        for storage in storages(kernel):
-            if storage not in elsewhere:
+        for storage in _storages(kernel):
+            if storage.constant:
+                constants[storage] = storage.constant
+            elif storage not in ports:
                 lifetimes[storage] = (lifetimes.get(storage, (index,))[0], index + 1, storage.nbytes)
 
     def pack(members: Sequence[Storage]) -> tuple[list[Arena], int]:
@@ -57,8 +63,16 @@ def plan(
         return pack(members[::2])[0] + pack(members[1::2])[0], bound  # neighbours in time are what overlap
 
     arenas, bound = pack(list(lifetimes))
-    weight_bytes = sum({storage.constant: storage.nbytes for storage in weights}.values())
-    return Layout(arenas, ports, weights, Memory(sum(arena.nbytes for arena in arenas), bound, weight_bytes))
+    *bases, arena_bytes = accumulate((arena.nbytes for arena in arenas), initial=0)
+    blocks = [
+        PlannedBlock(lifetimes[storage][0], lifetimes[storage][1] - 1, base + offset, storage.nbytes)
+        for arena, base in zip(arenas, bases, strict=True)
+        for storage, offset in arena.offsets.items()
+    ]
+    weight_bytes = sum({constant: storage.nbytes for storage, constant in constants.items()}.values())
+    limits.reserve(arena_bytes + weight_bytes + sum(port.nbytes for port in ports))  # a Mali's memory is the host's
+    weights = {storage: uploaded(constant) for storage, constant in constants.items()}
+    return Layout(arenas, ports, weights, Memory(arena_bytes, bound, weight_bytes), blocks)
 
 
 def upload(device: Device, array: Array) -> cl.Buffer:

@@ -9,6 +9,7 @@ import pytest
 
 import armrt
 from armrt.core import Conv, Gather
+from armrt.errors import OutOfMemoryError
 from armrt.gpu import tuner
 from armrt.gpu.device import open_device
 from support.gpu_cases import SAME, Case, launches
@@ -98,6 +99,25 @@ def test_a_failed_allocation_leaves_the_model_usable(case, monkeypatch):
         with pytest.raises(armrt.DeviceError, match="no room"):
             model(*case.arrays)
     np.testing.assert_array_equal(model(*case.arrays), case.check()(*case.arrays))
+
+
+def test_a_model_over_its_memory_limit_is_refused_before_it_takes_any(case, sources, monkeypatch):
+    monkeypatch.setattr(cl, "Buffer", lambda *arguments, **options: pytest.fail("a buffer was allocated"))
+    monkeypatch.setattr("armrt.gpu.device.Device.passes", lambda *arguments: False)
+    with pytest.raises(OutOfMemoryError, match="memory_limit is 2,000"):
+        armrt.compile(case.graph, backends="gpu", memory_limit=2000)
+    assert not sources
+
+
+def test_a_profile_times_each_launch_and_has_the_memory_plan():
+    def two_layers(case):
+        hidden = Conv(*SAME)(case.input(1, 2, 2, 16), case.weights(16, 3, 3, 16))
+        yield Conv(*SAME)(hidden, case.weights(16, 3, 3, 16))
+
+    case = Case(two_layers)
+    profile = case.check().profile(*case.arrays, runs=2)
+    assert [(step.backend, step.seconds > 0) for step in profile.steps] == [("gpu", True)] * 2
+    assert profile._blocks == [(0, 1, 0, 2 * 2 * 16 * 4)]
 
 
 def test_a_bad_index_fails_only_its_own_run():
