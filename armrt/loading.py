@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -14,8 +12,9 @@ from armrt.arguments import fixed_shape
 from armrt.backend import Options
 from armrt.compiler import Compiler
 from armrt.errors import InputError, ModelError, require
+from armrt.formats.built import network_of
 from armrt.formats.source import PathOrBytes, Source
-from armrt.graph import Graph, Value
+from armrt.graph import Graph
 from armrt.limits import exhaustion_as_errors
 from armrt.model import Model
 from armrt.network import CustomOps, Network
@@ -90,35 +89,9 @@ def compile(  # noqa: A001
     memory_limit: int | None = None,
 ) -> Model:
     """Compiles a graph that was built by hand. The options are those of `load`."""
-    require(isinstance(graph, Graph), f"compile() takes an armrt.Graph, not {type(graph).__name__}")
-    require(graph.outputs, "the graph has no outputs; mark them with graph.output()")
-    known = {*graph.inputs, *(state.value for state in graph.states)}
-    used = {*graph.outputs, *(value for node in graph.nodes() for value in node.inputs)}
-    require(all(x.node or x.constant or x in known for x in used), "the graph uses an input of another graph")
-    snapshot = Graph()  # so that the caller may go on building
-    for name, items in vars(graph).items():
-        setattr(snapshot, name, list(items))
-    snapshot.states = [copy.copy(state) for state in graph.states]
-    network = Network(snapshot, _tensors_by_layer(snapshot))
+    network = network_of(graph)
     options = _options(backends, threads, precision, strict, device, tune, cache_dir, memory_limit)
     return _model(network, options, shapes, outputs, float_io, None)
-
-
-def _tensors_by_layer(graph: Graph) -> dict[str, Value]:
-    """The outputs of a hand-built graph, and what one layer passes to another: "conv2d", "conv2d_1" and so on."""
-    nodes = graph.nodes()
-    passed = {x for node in nodes for x in node.inputs if x.node and x.node.layers is not node.layers}
-    passed -= set(graph.outputs)
-    tensors = dict(zip(graph.output_names, graph.outputs, strict=True))
-    counts: Counter[str] = Counter()
-    for node in nodes:
-        layer = name = node.layers[0] if node.layers else node.op.name
-        for value in filter(passed.__contains__, node.outputs):
-            while name in tensors:
-                counts[layer] += 1
-                name = f"{layer}_{counts[layer]}"
-            tensors[name] = value
-    return tensors
 
 
 def _names(names: str | Sequence[str], option: str) -> tuple[str, ...]:

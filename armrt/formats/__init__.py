@@ -1,4 +1,4 @@
-"""Model files. Each format is a package whose `read` turns bytes into a `Network`."""
+"""Model files. Each format is a package whose `read` turns bytes into a `Network`. `built` does so for a graph."""
 
 from __future__ import annotations
 

@@ -91,12 +91,8 @@ class Profile:
     def layers(self) -> tuple[Timing, ...]:
         """The steps, added up by layer. A layer has many if it runs in bands, or packs its operands first."""
         groups: dict[object, list[Timing]] = {}
-        filters: dict[object, object] = {}  # hand-built layers share names, and the shape of weights tells most apart
         for step in self.steps:
-            layer = (step.layers or step.op, step.backend)
-            if step.multiply_adds:
-                filters[layer] = step.input_shapes[1:2]
-            groups.setdefault((layer, filters.get(layer)), []).append(step)
+            groups.setdefault((step.layers or step.op, step.backend), []).append(step)
         return tuple(map(_together, groups.values()))
 
     def table(self, by: str = "layer") -> str:

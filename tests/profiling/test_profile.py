@@ -63,9 +63,18 @@ def test_bands_add_up_to_their_layer():
     assert profile.table("step").count("conv2d") == conv.steps > str(profile).count("conv2d") == 1
 
 
-def test_layers_of_one_kind_stay_apart():
-    profile = armrt.compile(classifier()).profile(IMAGE, runs=1)
-    assert [layer.name for layer in profile.layers if layer.op == "conv"] == ["conv2d", "conv2d"]
+def test_like_layers_stay_apart_under_the_names_of_their_tensors():
+    def layers(x):
+        for _ in range(3):
+            x = ops.conv2d(x, normal(3, 3, 3, 3), padding="same")
+        return x
+
+    graph, traced = build(layers, (IMAGE.shape,)), []
+    armrt.compile(graph)
+    model = armrt.compile(graph)
+    assert [layer.name for layer in model.profile(IMAGE, runs=1).layers] == ["conv2d", "conv2d_1", "conv2d_2"]
+    model.trace(IMAGE, callback=lambda name, _: traced.append(name))
+    assert traced == ["conv2d", "conv2d_1", "output_0"]
 
 
 def test_bad_arguments(mixed):
