@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -108,6 +108,18 @@ class _Part(NamedTuple):
     outputs: list[int]
 
 
+def stacked_blocks(executables: Iterable[Executable]) -> list[PlannedBlock]:
+    """One plan for executables that run in a row. Each has an arena of its own, shown above the one before."""
+    blocks: list[PlannedBlock] = []
+    steps = base = 0
+    for executable in executables:
+        own = planned_blocks(executable)
+        blocks += [PlannedBlock(steps + x.first, steps + x.last, base + x.offset, x.size) for x in own]
+        steps += len(executable.steps)
+        base += executable.memory.arena_bytes if own else 0
+    return blocks
+
+
 class Pipeline:
     """Executables in a row. Tensors are numbered: inputs, outputs, then those passed between parts."""
 
@@ -132,15 +144,7 @@ class Pipeline:
 
     @property
     def blocks(self) -> list[PlannedBlock]:
-        """Each part has an arena of its own. They are shown one above another."""
-        blocks: list[PlannedBlock] = []
-        steps = base = 0
-        for executable, _, _ in self._parts:
-            own = planned_blocks(executable)
-            blocks += [PlannedBlock(steps + x.first, steps + x.last, base + x.offset, x.size) for x in own]
-            steps += len(executable.steps)
-            base += executable.memory.arena_bytes if own else 0
-        return blocks
+        return stacked_blocks(part.executable for part in self._parts)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         for executable, sources, targets in self._bound(inputs, outputs):

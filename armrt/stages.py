@@ -14,11 +14,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armrt.backend import Executable, Memory, Step
+from armrt.backend import Executable, Memory, PlannedBlock, Step
 from armrt.calls import replay
 from armrt.compiled import Compiled, ProgramCache
 from armrt.errors import UnsupportedError
-from armrt.graph import READ_UNKNOWN, Graph, Node, NotYetKnown, Value, graph_of, roots_of
+from armrt.graph import READ_UNKNOWN, Graph, Node, NotYetKnown, Value, graph_of, label, roots_of
+from armrt.partition import stacked_blocks
 from armrt.tensor import Array
 
 _LARGEST_ANSWER = 1 << 16  # elements
@@ -85,6 +86,7 @@ class Stage:
         else:
             if not roots_of(question.value) <= set(inputs) or question.value.type.size > _LARGEST_ANSWER:
                 raise UnsupportedError(f"a shape in layer {waiting[0].layers[0]!r} depends on too much, or on a loop")
+            label([question.value], waiting[0].layers)
             needed = (*work.results, *(x for node in waiting for x in node.inputs))
             kept = {x: settled[x] for x in needed if x in settled}
             self._passed = [x for x, value in kept.items() if not value.constant]
@@ -115,9 +117,14 @@ class Stage:
             *arrays, answer = outputs
             with lock:
                 stage = stage._after(answer)
-        placement = (*(record for earlier, _, _ in runs for record in earlier.placement), *stage.placement)
-        executable = _LastStage(runs, stage, arrays)
-        return replace(self.compiled, executable=executable, outputs=stage.compiled.outputs, placement=placement)
+        parts = [x.compiled for x in (*(run[0] for run in runs), stage)]
+        return replace(
+            self.compiled,
+            executable=_LastStage(runs, stage, arrays),
+            outputs=stage.compiled.outputs,
+            placement=tuple(record for part in parts for record in part.placement),
+            phases={name: sum(part.phases[name] for part in parts) for name in self.compiled.phases},
+        )
 
     def _after(self, answer: Array) -> Stage:
         def build() -> Stage:
@@ -150,6 +157,10 @@ class _LastStage:
     def memory(self) -> Memory:
         parts = [executable.memory for executable in self._executables]
         return Memory(*(sum(getattr(part, name) for part in parts) for name in Memory.__dataclass_fields__))
+
+    @property
+    def blocks(self) -> list[PlannedBlock]:
+        return stacked_blocks(self._executables)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.stage.executable.run(self.arrays, outputs)

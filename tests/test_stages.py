@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -7,6 +8,7 @@ import pytest
 import armrt
 from armrt import ops
 from armrt.cpu import Cpu
+from support.onnx_writer import model_of
 
 
 def count_positive(x):
@@ -74,6 +76,31 @@ def test_reports_cover_every_stage(graph):
     model(sample(0))
     assert {"top_k", "map"} <= {step.op for step in model.placement}
     assert len(model.profile(sample(0), runs=1).steps) == len(model.placement)
+
+
+def test_a_profile_has_the_memory_plan_and_the_compile_time_of_every_stage(graph):
+    model = armrt.compile(graph)
+    profile = model.profile(sample(0), runs=1)
+    (first_stage,) = model._compiler._cache._entries.values()
+    assert profile.phases["compile"] > first_stage.compiled.phases["compile"]
+    assert max(block.last for block in profile._blocks) >= len(first_stage.placement)
+
+
+def test_the_steps_that_find_a_shape_belong_to_the_layer_that_asks():
+    source = model_of("(float[200] x) => (int64[1, count] places) { places = NonZero(x) }").SerializeToString()
+    profile = armrt.load(source).profile(np.ones(200, np.float32), runs=1)
+    assert {step.name for step in profile.steps if step.op == "reduce"} == {"places"}
+
+
+def test_tracing_saving_and_pickling(graph, tmp_path):
+    model, traced = armrt.compile(graph), {}
+    assert_right(model.trace(sample(0), callback=traced.__setitem__), sample(0))
+    np.testing.assert_allclose(traced["square"], sample(0) ** 2)
+    model.save(tmp_path / "model.armrt")
+    for twin in (armrt.load(tmp_path / "model.armrt"), pickle.loads(pickle.dumps(model))):
+        assert_right(twin(sample(1)), sample(1))
+    with pytest.raises(armrt.UnsupportedError, match="no single graph"):
+        armrt.profiling.to_dot(model, sample(0))
 
 
 def test_clones_run_at_once(graph):
