@@ -29,15 +29,16 @@ __all__ = [
     "load",
     "memory",
     "ops",
+    "profiling",
     "vision",
 ]
 
 if TYPE_CHECKING:
-    from armrt import compat, ops, vision
+    from armrt import compat, ops, profiling, vision
 else:
 
     def __getattr__(name: str) -> object:
         """Imports the larger modules on first use, which spares a program that only loads models."""
-        if name in ("compat", "ops", "vision"):
+        if name in ("compat", "ops", "profiling", "vision"):
             return import_module(f"armrt.{name}")
         raise AttributeError(f"module 'armrt' has no attribute {name!r}")

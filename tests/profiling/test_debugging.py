@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -107,3 +108,7 @@ def test_graphviz_shows_names_as_text():
     drawn = subprocess.run(["dot", "-Tsvg"], input=to_dot(armrt.compile(graph)).encode(), capture_output=True)
     texts = {element.text for element in ElementTree.fromstring(drawn.stdout).findall(".//{*}text")}
     assert {'"]; a -> b &lt; \\N\\x1b\\', "if", "exp", "neg", "state 0", "next state 0"} <= texts
+
+
+def test_importing_armrt_is_enough_to_reach_it():
+    subprocess.run([sys.executable, "-c", "import armrt; armrt.profiling.first_divergence"], check=True)
