@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from armrt import errors
 from armrt.loading import load
 from armrt.tensor import Array, Spec, dtype_name
@@ -23,6 +25,7 @@ __all__ = [
     "InvalidProtobuf",
     "NoSuchFile",
     "NotImplemented",
+    "RunOptions",
     "RuntimeException",
     "SessionOptions",
     "get_available_providers",
@@ -32,6 +35,7 @@ __all__ = [
 __version__ = "1.32.0+armrt"  # libraries compare it, so it leads with the release whose interface this follows
 
 _PROVIDER = "CPUExecutionProvider"
+_Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 
 class Fail(Exception):  # noqa: N818 - these bear onnxruntime's names
@@ -89,6 +93,16 @@ class SessionOptions:
         """Has no effect."""
 
 
+@dataclass
+class RunOptions:
+    """Has no effect."""
+
+    log_severity_level: int = -1
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
+
+
 @dataclass(frozen=True)
 class NodeArg:
     name: str
@@ -111,12 +125,25 @@ def get_available_providers() -> list[str]:
     return [_PROVIDER]
 
 
+def _warn_of_missing(providers: _Providers | None) -> None:
+    for provider in providers or ():
+        if (name := provider if isinstance(provider, str) else provider[0]) != _PROVIDER:
+            warnings.warn(f"the provider {name!r} is not available; the model runs on the CPU", stacklevel=3)
+
+
 def get_device() -> str:
     return "CPU"
 
 
 def set_default_logger_severity(severity: int) -> None:
     """Has no effect: armrt is silent unless asked."""
+
+
+def _as_taken(spec: Spec, given: Any) -> Any:
+    """onnxruntime does not check the rank of a scalar input, and applications pass one as `[16000]`."""
+    while spec.shape == () and isinstance(given, list) and len(given) == 1:
+        (given,) = given
+    return given.reshape(()) if spec.shape == () and isinstance(given, np.ndarray) and given.size == 1 else given
 
 
 class InferenceSession:
@@ -126,7 +153,7 @@ class InferenceSession:
         self,
         path_or_bytes: str | bytes | os.PathLike[str],
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        providers: _Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
@@ -134,9 +161,7 @@ class InferenceSession:
             raise TypeError(f"a model is given as a path or as bytes, not as {type(path_or_bytes).__name__}")
         if not isinstance(path_or_bytes, bytes) and not os.path.exists(path_or_bytes):
             raise NoSuchFile(f"there is no file at {os.fspath(path_or_bytes)}")
-        for provider in providers or ():
-            if (name := provider if isinstance(provider, str) else provider[0]) != _PROVIDER:
-                warnings.warn(f"the provider {name!r} is not available; the model runs on the CPU", stacklevel=2)
+        _warn_of_missing(providers)
         threads = sess_options.intra_op_num_threads if sess_options else 0
         try:
             self._model = load(path_or_bytes, threads=threads if threads > 0 else None)
@@ -144,22 +169,22 @@ class InferenceSession:
             raise _translated(error) from error
         if "opset" not in self._model.metadata:
             raise InvalidProtobuf("this is not an ONNX model; armrt.load() takes it")
-        self._input_names = dict.fromkeys(spec.name for spec in self._model.inputs)
+        self._inputs = {spec.name: spec for spec in self._model.inputs}
         self._output_places = {spec.name: place for place, spec in enumerate(self._model.outputs)}
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Array]:
         """The named outputs in that order, or all of them if none is named."""
-        if input_feed.keys() != self._input_names.keys():
-            kind = ValueError if self._input_names.keys() - input_feed.keys() else InvalidArgument
-            raise kind(f"the model's inputs are {list(self._input_names)}, but got {list(input_feed)}")
+        if input_feed.keys() != self._inputs.keys():
+            kind = ValueError if self._inputs.keys() - input_feed.keys() else InvalidArgument
+            raise kind(f"the model's inputs are {list(self._inputs)}, but got {list(input_feed)}")
         try:
             places = [self._output_places[name] for name in output_names or ()]
         except KeyError as unknown:
             raise InvalidArgument(f"the model has no output {unknown}; it has {list(self._output_places)}") from None
         try:
-            result = self._model(*[input_feed[name] for name in self._input_names])
+            result = self._model(*[_as_taken(spec, input_feed[name]) for name, spec in self._inputs.items()])
         except errors.Error as error:
             raise _translated(error) from error
         outputs = list(result) if isinstance(result, tuple) else [result]
@@ -173,6 +198,11 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
+
+    def set_providers(
+        self, providers: _Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        _warn_of_missing(providers)
 
     def get_modelmeta(self) -> ModelMetadata:
         metadata = self._model.metadata

@@ -57,6 +57,20 @@ def test_outputs_come_in_the_order_asked(ort, names):
     np.testing.assert_equal(ort.InferenceSession(model_bytes()).run(names, FEED), [wanted[x] for x in names or wanted])
 
 
+@pytest.mark.parametrize("gain", [np.array(2, np.float32), np.float32([2]), [2.0]])
+def test_a_scalar_may_come_in_a_list_of_one(ort, gain):
+    model = model_of("(float[2, 3] x, float gain) => (float[2, 3] y) { y = Mul(x, gain) }")
+    session = ort.InferenceSession(model.SerializeToString())
+    np.testing.assert_equal(session.run(None, {"x": X, "gain": gain}), [2 * X])
+
+
+def test_run_options(ort):
+    options = ort.RunOptions()
+    options.log_severity_level = 3
+    options.add_run_config_entry("disable_synchronize_execution_providers", "0")
+    np.testing.assert_equal(ort.InferenceSession(model_bytes()).run(["scaled"], FEED, options), [2 * X])
+
+
 def test_descriptions(ort):
     session = ort.InferenceSession(model_bytes())
     assert [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()] == [
@@ -76,6 +90,7 @@ def test_providers(ort):
     assert "CPUExecutionProvider" in ort.get_available_providers()
     with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         session = ort.InferenceSession(model_bytes(), providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
+    session.set_providers(["CPUExecutionProvider"])
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 
