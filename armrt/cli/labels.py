@@ -9,6 +9,7 @@ from pathlib import Path
 from armrt.errors import InputError, require
 
 _LARGEST_FILE = 16 << 20
+_BACKGROUNDS = ("???", "background", "__background__")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=)]\s*|\.\s+|\s+-\s+|\s+)(\S.*)")
 
 
@@ -22,6 +23,8 @@ def read_labels(path: Path, classes: int | None) -> list[str]:
     filled = [line for line in lines if line]
     require(filled, "it holds no labels")
     names = _numbered(filled, classes) or (filled if len(filled) == classes else lines)
+    if classes is None and names[0].lower() in _BACKGROUNDS:
+        del names[0]  # TFLite's detection post-processing numbers its classes without the background
     require(classes in (None, len(names)), f"it has {len(names)} labels, but the model scores {classes} classes")
     return [name or str(number) for number, name in enumerate(names)]
 

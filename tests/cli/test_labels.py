@@ -47,6 +47,11 @@ def test_gaps_and_numbers_that_are_names(text, classes, names):
     assert labels(text, classes) == names
 
 
+@pytest.mark.parametrize("text", ["???\ncat\n???\ndog", "0 __background__\n1 cat\n2 ???\n3 dog"])
+def test_a_detector_does_not_count_the_background_and_a_classifier_does(text):
+    assert labels(text, None) == labels(text, 4)[1:] == ["cat", "???", "dog"]
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [(b"a\nb", "2 labels, but the model scores 3"), (b"\n", "no labels"), ("a\nb\nc".encode("utf-16"), "as UTF-8")],
