@@ -7,15 +7,18 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from armrt import atomic, passes
 from armrt.arguments import fixed_shape
 from armrt.compiler import Compiler
-from armrt.core import Custom, Map
+from armrt.constant import SMALL_BYTES
+from armrt.core import Custom, Map, convert
 from armrt.errors import require
 from armrt.formats.saved.writing import write
 from armrt.graph import Graph, State, Value, graph_of
 from armrt.network import CustomOps, Network
-from armrt.tensor import FLOAT32, Spec
+from armrt.tensor import FLOAT16, FLOAT32, Spec
 
 
 def save(network: Network, compiler: Compiler, inputs: Sequence[Spec], path: str | os.PathLike[str]) -> None:
@@ -59,10 +62,30 @@ def _optimized(network: Network, compiler: Compiler, inputs: Sequence[Spec]) -> 
     graph.input_names, graph.output_names = original.input_names, original.output_names
     initials = (state.initial for state in original.states)
     graph.states = list(map(State, settled.inputs[len(shapes) :], initials, settled.outputs[len(own) :]))
+    _halve_weights(graph)
     alive = set(graph.nodes())
     candidates = zip(named, map(_quantized, inner) if network.float_io else inner, strict=True)
     tensors = {name: value for name, value in candidates if value.node in alive}
     return replace(network, graph=graph, tensors=tensors | _ends(graph), shapes={}, default_shapes={})
+
+
+def _halve_weights(graph: Graph) -> None:
+    """Stores as float16 each large weight that loses nothing by it, behind a conversion that folds at load."""
+    nodes = graph.nodes()
+    weights = {x for node in nodes for x in node.inputs if x.constant and x.dtype == FLOAT32}
+    widened = {x: _from_halves(x) for x in weights if x.type.nbytes > SMALL_BYTES}
+    for node in nodes:
+        node.inputs = tuple(widened.get(x, x) for x in node.inputs)
+
+
+def _from_halves(weight: Value) -> Value:
+    halves = convert(weight, FLOAT16)
+    if not np.array_equal(halves.array(), weight.array()):
+        return weight
+    widened = convert(Value(halves.type), FLOAT32)  # of a stand-in, since a constant would fold now
+    assert widened.node is not None
+    widened.node.inputs = (halves,)
+    return widened
 
 
 def _quantized(value: Value) -> Value:

@@ -48,6 +48,16 @@ def test_every_layer(reloaded, is_open):
         assert_alike(model, reloaded(model, backends="reference"), x)
 
 
+@pytest.mark.parametrize(("precision", "bytes_each"), [(np.float16, 2), (np.float32, 4)])
+def test_weights_take_half_the_room_if_that_loses_nothing(reloaded, path, precision, bytes_each):
+    weights = normal(128, 64).astype(precision).astype(np.float32)
+    model = armrt.compile(build(lambda x: ops.fully_connected(x, weights), ((1, 64),)))
+    twin = reloaded(model)
+    assert path.stat().st_size // weights.size == bytes_each
+    assert_alike(model, twin, normal(1, 64))
+    assert twin.placement == model.placement
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_graphs(reloaded, seed):
     graph = random_graph(seed, quantized=seed % 2)
