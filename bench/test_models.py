@@ -16,7 +16,7 @@ import armrt
 from armrt.cli import arrays, inputs, measuring
 from armrt.cli.runtimes import PEER_OF_SUFFIX, RUNTIMES
 from armrt.cpu.topology import default_threads
-from support.corpus import ROOT
+from support.corpus import DERIVED, ROOT
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,7 +25,6 @@ else:
 
 _MANIFEST = ROOT / "corpus.toml"
 _CORPUS = tomllib.loads(_MANIFEST.read_text("utf-8")) if _MANIFEST.exists() else {}
-_DERIVED = Path.home() / ".cache/armrt-corpus"  # the corpus's large models are built there
 _STARTS = 3
 
 
@@ -35,7 +34,7 @@ def model_files():
         found = [path for place in places for path in (sorted(place.iterdir()) if place.is_dir() else [place])]
     else:
         timed = [entry for entry in _CORPUS.values() if "timed" in entry["groups"]]
-        found = [ROOT / entry["file"] if "file" in entry else _DERIVED / entry["derive"] for entry in timed]
+        found = [ROOT / entry["file"] if "file" in entry else DERIVED / entry["derive"] for entry in timed]
     return [path for path in found if path.suffix in PEER_OF_SUFFIX]
 
 
@@ -51,7 +50,7 @@ def inputs_for(path):
     if path.with_suffix(".npz").exists():
         given = arrays.read_arrays(path.with_suffix(".npz"), specs)
         return [given[spec.name][0] for spec in specs]
-    if path.stem not in _CORPUS or not {ROOT / "models", _DERIVED} & {path.parent}:
+    if path.stem not in _CORPUS or not {ROOT / "models", DERIVED} & {path.parent}:
         return [inputs.made_up(spec) for spec in specs]
     made = []
     for spec, stated in zip(specs, _CORPUS[path.stem]["inputs"], strict=True):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(os.environ.get("ARMRT_CORPUS", Path(__file__).parents[3] / "shared/corpus"))
+DERIVED = Path.home() / ".cache/armrt-corpus"  # the corpus's large models are built there
 
 
 def corpus_file(name):

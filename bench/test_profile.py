@@ -1,0 +1,26 @@
+"""Whether a profile's steps add up to the time of a plain call. It needs a machine that is otherwise idle."""
+
+import timeit
+
+import numpy as np
+import pytest
+
+import armrt
+from armrt.cli.inputs import made_up
+from support.corpus import DERIVED
+
+
+@pytest.mark.parametrize("threads", [1, None])
+def test_steps_add_up_to_the_latency(threads, capsys):
+    if not (path := DERIVED / "mobilenet_v2_fp32.tflite").exists():
+        pytest.skip(f"there is no {path}")
+    model = armrt.load(path, threads=threads)
+    image = made_up(model.inputs[0])
+
+    def both_ways():
+        return model.profile(image, runs=3).seconds, min(timeit.repeat(lambda: model(image), number=1, repeat=10))
+
+    steps, call = np.min([both_ways() for _ in range(20)], axis=0)  # the least disturbed of each
+    with capsys.disabled():
+        figures = f"steps {steps * 1e3:.2f} ms, a call {call * 1e3:.2f} ms: {steps / call:.3f} times"
+        print(f"\nmobilenet_v2_fp32 with threads={threads}: {figures} (target 0.9 to 1.1)")
