@@ -37,7 +37,7 @@ def test_a_file_that_is_no_model(path, content):
 def test_a_source_that_is_no_file(tmp_path):
     with pytest.raises(ModelError, match=r"absent.*No such file"):
         armrt.load(tmp_path / "absent")
-    with pytest.raises(ModelError, match="directory"):
+    with pytest.raises(ModelError, match="is a folder"):
         armrt.load(tmp_path)
     with pytest.raises(InputError, match="a path or as bytes"):
         armrt.load(None)
