@@ -148,6 +148,11 @@ class Op:
     def multiply_adds(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
         return 0
 
+    def effort(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        """Roughly what `evaluate` costs, in elements written."""
+        products = self.multiply_adds(inputs, outputs)
+        return sum([tensor.size for tensor in outputs]) + products // _MULTIPLY_ADDS_PER_ELEMENT
+
     def compute(
         self, arrays: Sequence[Array], inputs: Sequence[TensorType], outputs: Sequence[TensorType]
     ) -> list[Array]:
@@ -169,9 +174,9 @@ class Op:
         def result(index: int, *arrays: Array) -> Array:
             return self.compute(arrays, types, outputs)[index]
 
-        work = self.multiply_adds(types, outputs) // _MULTIPLY_ADDS_PER_ELEMENT
+        work = self.effort(types, outputs)
         return tuple(
-            Value(t, None, Constant.derived((self, types, i), sources, partial(result, i), t.nbytes, work + t.size))
+            Value(t, None, Constant.derived((self, types, i), sources, partial(result, i), t.nbytes, work))
             for i, t in enumerate(outputs)
         )
 

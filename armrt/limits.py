@@ -22,7 +22,7 @@ LONGEST_SIDE = 1 << 24
 """Of what a window slides over, or is resized, mirrored or transformed: each builds a table as long."""
 LONGEST_WINDOW = 1 << 20
 """Along one axis. It also bounds strides, dilations and padding."""
-MOST_LAYERS = 200_000
+MOST_LAYERS = 100_000
 """With functions expanded and loops unrolled."""
 DEEPEST_NESTING = 32
 MOST_FOLDED_ELEMENTS = 1 << 26

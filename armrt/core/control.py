@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from armrt.errors import require
 from armrt.graph import Graph, Op, Value
-from armrt.limits import MOST_TURNS, endless_loop
+from armrt.limits import MOST_TURNS, count_layers, endless_loop
 from armrt.tensor import BOOL, Array, TensorType
 
 
@@ -18,7 +18,9 @@ def evaluate_graph(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
     def read(values: Sequence[Value]) -> list[Array]:
         return [known[value] if value in known else value.array() for value in values]
 
-    for node in graph.nodes():
+    nodes = graph.nodes()
+    count_layers(len(nodes))  # a loop over constants runs at load
+    for node in nodes:
         known.update(zip(node.outputs, node.evaluate(read(node.inputs)), strict=True))
     return read(graph.outputs)
 

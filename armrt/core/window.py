@@ -17,6 +17,8 @@ from armrt.tensor import Array, Shape, TensorType, check_sides, check_size
 Pads = tuple[tuple[int, int], ...]
 """What is added before and after, along each axis."""
 
+_EFFORT_OF_A_TAP = 4000  # a turn of a Python loop, in elements
+
 
 @dataclass(frozen=True)
 class Window(Op):
@@ -41,6 +43,15 @@ class Window(Op):
             axes = zip(tap, self.dilations, self.strides, positions, strict=True)
             slices = (slice(i * gap, i * gap + count * stride, stride) for i, gap, stride, count in axes)
             yield tap, (slice(None), *slices)
+
+    def effort(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
+        (batch, *space, channels), (_, *positions, _) = inputs[0].shape, outputs[0].shape
+        padded = math.prod(max(*sizes) + abs(sum(pad)) for pad, *sizes in zip(self.pads, space, positions, strict=True))
+        taps = math.prod(self._window(inputs))
+        return super().effort(inputs, outputs) + batch * padded * channels + taps * (_EFFORT_OF_A_TAP + outputs[0].size)
+
+    def _window(self, inputs: Sequence[TensorType]) -> Shape:
+        return inputs[1].shape[1:-1]
 
     def _check(self, x: TensorType, window: Shape) -> None:
         rank = len(x.shape) - 2
@@ -170,6 +181,9 @@ class Pool(Window):
         require(self.kind in ("max", "average"), f"there is no {self.kind!r} pool")
         require(len(self.counted) in (0, len(self.pads)), "counted padding needs one entry a spatial axis")
         return [x.with_shape(shape) if self.kind == "max" else TensorType(shape)]
+
+    def _window(self, inputs: Sequence[TensorType]) -> Shape:
+        return self.window
 
     def counts(self, axis: int, size: int, positions: int) -> Array:
         """How many taps count at each position along a spatial axis. The divisor is their product."""

@@ -72,18 +72,22 @@ def test_a_small_file_cannot_ask_for_a_vast_constant():
     assert peak_bytes_of_refusal(armrt.UnsupportedError, "computing a constant", load, model) < 8 * MIB
 
 
+def test_nor_for_a_vast_window_over_one():
+    with pytest.raises(armrt.UnsupportedError, match="computing a constant"):
+        ops.average_pool2d(constant(np.ones((1, 4, 4, 1), np.float32)), 2000, strides=1, padding="same")
+
+
 def test_large_weights_may_fold_into_larger_ones():
     weights = constant(np.broadcast_to(np.float32(1), (1 << 13, 1 << 13)))
     assert ops.pad(weights, [(0, 1 << 13), (0, 0)]).constant
 
 
-def test_unrolled_loops_count_as_layers():
-    model = model_of(
-        """(float[1] x) => (float[N] y) { y = Loop(turns, , x) <body = b (int64 i, bool c, float[N] a)
-        => (bool d, float[M] z) { d = Identity(c) z = Concat<axis=0>(a, x) }> }""",
-        turns=40,
-    )
-    assert load(model)([1.0]).shape == (41,)
+@pytest.mark.parametrize("turn", ["Concat<axis=0>(a, x)", "Add(a, one)"])
+def test_loops_that_are_unrolled_or_run_at_load_count_as_layers(turn):
+    loop = f"""(float[1] x) => (float[N] y) {{ y = Loop(turns, , one) <body = b (int64 i, bool c, float[N] a)
+        => (bool d, float[M] z) {{ d = Identity(c) z = {turn} }}> }}"""
+    model = model_of(loop, turns=40, one=np.float32([1]))
+    assert load(model)([1.0]).sum() == 41
     with mock.patch("armrt.limits.MOST_LAYERS", 50), pytest.raises(armrt.UnsupportedError, match="limit of 50 layers"):
         load(model)
 
