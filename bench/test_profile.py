@@ -1,5 +1,6 @@
 """Whether a profile's steps add up to the time of a plain call. It needs a machine that is otherwise idle."""
 
+import time
 import timeit
 
 import numpy as np
@@ -16,11 +17,13 @@ def test_steps_add_up_to_the_latency(threads, capsys):
         pytest.skip(f"there is no {path}")
     model = armrt.load(path, threads=threads)
     image = made_up(model.inputs[0])
+    clock = time.thread_time if threads == 1 else time.perf_counter  # the former leaves out other programs' turns
 
     def both_ways():
-        return model.profile(image, runs=3).seconds, min(timeit.repeat(lambda: model(image), number=1, repeat=10))
+        calls = timeit.repeat(lambda: model(image), timer=clock, number=1, repeat=5)
+        return model.profile(image, runs=5).seconds, np.median(calls)
 
-    steps, call = np.min([both_ways() for _ in range(20)], axis=0)  # the least disturbed of each
+    steps, call = np.min([both_ways() for _ in range(10)], axis=0)  # the least disturbed of each
     with capsys.disabled():
         figures = f"steps {steps * 1e3:.2f} ms, a call {call * 1e3:.2f} ms: {steps / call:.3f} times"
         print(f"\nmobilenet_v2_fp32 with threads={threads}: {figures} (target 0.9 to 1.1)")
