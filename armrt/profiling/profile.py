@@ -10,10 +10,9 @@ from itertools import accumulate
 from armrt.backend import Memory, PlannedBlock
 from armrt.errors import require
 from armrt.profiling import page
-from armrt.profiling.text import byte_count, columns, milliseconds, printable, shortened
+from armrt.profiling.text import byte_count, columns, layer_name, milliseconds, printable
 from armrt.tensor import Shape
 
-_WIDEST_NAME = 44
 _TITLES = ("layer", "op", "back end", "kernel", "output", "steps", "time", "share", "GMAC/s", "moved")
 _TEXT_COLUMNS = 5
 
@@ -52,7 +51,7 @@ class Timing:
     def _cells(self) -> list[str]:
         shape = "x".join(map(str, self.output_shapes[0])) if self.output_shapes else ""
         rate = f"{self.multiply_adds_per_second / 1e9:.1f}" if self.multiply_adds else ""
-        texts = [shortened(printable(self.name), _WIDEST_NAME), *map(printable, (self.op, self.backend, self.kernel))]
+        texts = [layer_name(self.name), *map(printable, (self.op, self.backend, self.kernel))]
         figures = [str(self.steps), milliseconds(self.seconds), f"{self.share:.1%}", rate, byte_count(self.bytes_moved)]
         return [*texts, shape, *figures]
 

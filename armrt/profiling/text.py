@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+_WIDEST_NAME = 44
+
 
 def printable(text: str) -> str:
     """Spells out control characters, so that a name from a model cannot steer a terminal."""
@@ -13,6 +15,11 @@ def printable(text: str) -> str:
 def shortened(text: str, width: int) -> str:
     """Keeps the end, which is where the names of layers differ."""
     return text if len(text) <= width else "..." + text[3 - width :]
+
+
+def layer_name(name: str) -> str:
+    """As a table shows it."""
+    return shortened(printable(name), _WIDEST_NAME)
 
 
 def milliseconds(seconds: float) -> str:

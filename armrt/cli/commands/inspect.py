@@ -14,7 +14,7 @@ from armrt.cli.options import add_model_arguments, load_model, with_flags
 from armrt.cli.outline import End, end_of, outline
 from armrt.cli.report import Report, count, dimensions, table
 from armrt.profiling import to_dot
-from armrt.profiling.text import byte_count, printable, shortened
+from armrt.profiling.text import byte_count, layer_name
 
 SUMMARY = "Show a model's inputs, outputs, layers, work, memory and placement, or what it lacks to run."
 EXAMPLES = """
@@ -22,8 +22,6 @@ armrt inspect mobilenet.tflite
 armrt inspect detector.onnx --shapes 1x3x320x320 --backends gpu,cpu
 armrt inspect mobilenet.tflite --dot-before before.dot --dot after.dot
 """
-
-_WIDEST_NAME = 44
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -95,6 +93,6 @@ def _end_cells(end: End) -> tuple[str, ...]:
 
 
 def _step_cells(step: Mapping[str, Any]) -> tuple[str, ...]:
-    name, shapes = shortened(printable(step["name"]), _WIDEST_NAME), ", ".join(map(dimensions, step["output_shapes"]))
+    name, shapes = layer_name(step["name"]), ", ".join(map(dimensions, step["output_shapes"]))
     work = count(step["multiply_adds"]) if step["multiply_adds"] else ""
     return name, step["op"], step["backend"], step["kernel"], shapes, work
