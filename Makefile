@@ -20,8 +20,9 @@ demo: .venv/demo.group .venv/armrt
 bench: .venv/test.group .venv/bench.group .venv/armrt
 	"$(BIN)/pytest" bench $(ARGS)
 
+# Idle BLAS threads would use up the address space that the fuzzer allows.
 fuzz: .venv/test.group .venv/armrt
-	PYTHONPATH=tests "$(BIN)/python" -m support.fuzzing $(ARGS)
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests "$(BIN)/python" -m support.fuzzing $(ARGS)
 
 lint: .venv/test.group .venv/lint.group
 	"$(BIN)/ruff" check

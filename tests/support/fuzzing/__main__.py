@@ -30,14 +30,7 @@ MOST_SECONDS = 10  # of processor time, so that a busy machine finds nothing mor
 _SECONDS_TO_DEADLOCK = 300
 _LARGEST_MADE_INPUT = 1 << 24  # elements
 _PROJECT = Path(__file__).parents[3]
-_SEEDING_TESTS = [
-    "tests/formats",
-    "tests/ops",
-    "-m",
-    "not gpu",
-    "-k",
-    "not published and not reference and not damaged",
-]
+_SEEDING_TESTS = ["tests/formats", "tests/ops", "-m", "not gpu", "-k", "not (published or reference or damage)"]
 _FORKING = multiprocessing.get_context("fork")
 OUTCOMES = RAN, REFUSED, FOUND = range(3)
 
@@ -45,9 +38,10 @@ OUTCOMES = RAN, REFUSED, FOUND = range(3)
 def gather_seeds(folder):
     """The seeds of each format. The tests are run to make them if `folder` is not there yet."""
     if not folder.exists():
-        folder.mkdir(parents=True)
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "support.fuzzing.seeds", *_SEEDING_TESTS]
-        subprocess.run(command, cwd=_PROJECT, env=os.environ | {FOLDER_VARIABLE: str(folder.resolve())}, check=True)
+        (draft := folder.with_suffix(".partial")).mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-p", "support.fuzzing.seeds", *_SEEDING_TESTS]
+        subprocess.run(command, cwd=_PROJECT, env=os.environ | {FOLDER_VARIABLE: str(draft.resolve())}, check=True)
+        draft.rename(folder)
     by_format = defaultdict(list)
     for seed in map(Seed.read, sorted(folder.iterdir())):
         by_format[identify(Source(seed.data))].append(seed)
