@@ -12,7 +12,7 @@ from typing import Any
 
 from armrt.core import convert
 from armrt.errors import Error, require
-from armrt.graph import Graph, Node, Op, Value, graph_of, label
+from armrt.graph import Graph, Node, NotYetKnown, Op, Value, graph_of, label
 from armrt.limits import count_layers
 from armrt.tensor import Spec, TensorType
 
@@ -102,7 +102,7 @@ def replay(node: Node, inputs: Sequence[Value]) -> list[Value]:
         require(len(results) >= len(node.outputs), f"it has {len(results)} results, not {len(node.outputs)}")
         outputs = [_as_declared(result, old.declared) for result, old in zip(results, node.outputs, strict=False)]
     except Error as error:
-        if not node.layers:
+        if not node.layers or isinstance(error, NotYetKnown):
             raise
         raise type(error)(f"layer {node.layers[0]!r}: {error}") from None
     label(outputs, node.layers)

@@ -17,13 +17,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armrt.constant import Constant
-from armrt.errors import InputError, require
+from armrt.errors import Error, InputError, require
 from armrt.tensor import Array, Quant, Spec, TensorType, check_type
 
 _MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
 
 
-class NotYetKnown(Exception):  # noqa: N818 - a signal more than an error
+class NotYetKnown(Error):  # noqa: N818 - mostly a signal to the compiler
     """A layer asked for the shape or the contents of `value`, which only a call will settle."""
 
     def __init__(self, value: Value) -> None:

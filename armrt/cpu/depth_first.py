@@ -18,6 +18,7 @@ from armrt.passes.rewrite import Rule, count_uses, rewrite
 
 _LARGEST_WHOLE_BYTES = 1 << 20  # more than the cache of any board that is short of memory
 _MOST_BANDS = 32  # each adds steps to lower
+_LONGEST_CHAIN = 16
 
 
 def _with_anchor(op: Op, anchor: Op) -> Op:
@@ -133,7 +134,8 @@ def run_depth_first(graph: Graph, machine: Machine) -> None:
         link = node.inputs[0] if node.inputs else None
         if link is None or link.node is None or uses[link] > 1 or link.type.nbytes <= _LARGEST_WHOLE_BYTES:
             continue
-        if link.shape[0] <= _MOST_BANDS and _Link.suits(link.node, machine) and _Link.suits(node, machine):
+        has_room = link.shape[0] <= _MOST_BANDS and len(chains.get(link.node, ())) < _LONGEST_CHAIN
+        if has_room and _Link.suits(link.node, machine) and _Link.suits(node, machine):
             chains[node] = [*chains.pop(link.node, [link.node]), node]
     if chains:
         kinds = {type(node.op) for node in chains}

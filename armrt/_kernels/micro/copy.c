@@ -84,15 +84,15 @@ static void fill_rows(TILE) {
         const char *source = from + row * run + column * from_column;                                      \
         char *target = to + row * to_row + column * run;                                                   \
         bytes16 square[SIDE], zipped[SIDE];                                                                \
-        UNROLLED for (int i = 0; i < SIDE; i++) square[i] = *(const bytes16 *)(source + i * from_column);  \
+        EACH(i, SIDE) square[i] = *(const bytes16 *)(source + i * from_column);  \
         UNROLLED for (int round = 0; round < __builtin_ctz(SIDE); round++) {                               \
           UNROLLED for (int i = 0; i < SIDE / 2; i++) {                                                    \
             zipped[2 * i] = ZIP(square[i], square[i + SIDE / 2], run, 0);                                  \
             zipped[2 * i + 1] = ZIP(square[i], square[i + SIDE / 2], run, 8);                              \
           }                                                                                                \
-          UNROLLED for (int i = 0; i < SIDE; i++) square[i] = zipped[i];                                   \
+          EACH(i, SIDE) square[i] = zipped[i];                                   \
         }                                                                                                  \
-        UNROLLED for (int i = 0; i < SIDE; i++) *(bytes16 *)(target + i * to_row) = square[i];             \
+        EACH(i, SIDE) *(bytes16 *)(target + i * to_row) = square[i];             \
       }                                                                                                    \
   }
 
@@ -109,14 +109,14 @@ static void fill_rows(TILE) {
     const ptrdiff_t apart = steps->from_column;                                                   \
     (void)columns;                                                                                \
     INDEPENDENT for (size_t row = 0; row < rows; row++)                                           \
-      UNROLLED for (int i = 0; i < planes; i++)                                                   \
+      EACH(i, planes)                                                   \
         ((cell##run *)to)[row * planes + i] = ((const cell##run *)(from + i * apart))[row];       \
   }                                                                                               \
   static void deinterleave_##run##x##planes(TILE) {                                               \
     const ptrdiff_t apart = steps->to_row;                                                        \
     (void)rows;                                                                                   \
     INDEPENDENT for (size_t column = 0; column < columns; column++)                               \
-      UNROLLED for (int i = 0; i < planes; i++)                                                   \
+      EACH(i, planes)                                                   \
         ((cell##run *)(to + i * apart))[column] = ((const cell##run *)from)[column * planes + i]; \
   }
 

@@ -63,7 +63,7 @@ RESIZER(resize_reversed, true)
 INLINE void sample(float *lines, size_t line_step, row_pair rows, column_table columns, int channels) {
   NOT_UNROLLED for (size_t at = 0; at < columns.count; at += LANES) {
     wide_pixels pixels = interpolate(rows, columns, at);
-    UNROLLED for (int channel = 0; channel < channels; channel++) {
+    EACH(channel, channels) {
       vi32 pair = (vi32)(channel & 1 ? pixels.odd : pixels.even);
       f32_store(lines + channel * line_step + at, f32_from_i32(channel & 2 ? pair >> 16 : pair & 0xffff));
     }
@@ -80,7 +80,7 @@ SAMPLER(sample_3, 3)
 
 INLINE vf32 mix(const float *lines, size_t line_step, const channel_mix *how) {
   vf32 sum = f32_splat(how->bias);
-  UNROLLED for (int line = 0; line < 3; line++)
+  EACH(line, 3)
     sum = f32_fma(f32_load(lines + line * line_step), f32_splat(how->weights[line]), sum);
   return f32_clamp(sum, f32_splat(how->low), f32_splat(how->high));
 }
@@ -91,7 +91,7 @@ INLINE vu32 code_of(vf32 x) { return (vu32)(x + 0x1.8p23f) & 255; }
 INLINE void emit_vector(void *to, const float *lines, size_t line_step, const channel_mix *mixes, int channels,
                         int itemsize) {
   vf32 x[3] = {0};
-  UNROLLED for (int channel = 0; channel < channels; channel++) x[channel] = mix(lines, line_step, mixes + channel);
+  EACH(channel, channels) x[channel] = mix(lines, line_step, mixes + channel);
   if (itemsize == sizeof(float)) {
     channels == 1 ? f32_store(to, x[0]) : f32_store_triples(to, x[0], x[1], x[2]);
   } else if (channels == 1) {

@@ -11,7 +11,13 @@
 #include "gemm_real.h"
 #include "table.h"
 
-enum { STEPS = LANES, FMAS = STEPS * ROWS * VECTORS, BETWEEN_LOADS = 3, LOADS = 8, SECOND_HALF = (FMAS / 2 + 2) / BETWEEN_LOADS };
+enum {
+  STEPS = LANES,
+  FMAS = STEPS * ROWS * VECTORS,
+  BETWEEN_LOADS = 3, /* FMAs in each slot */
+  LOADS = 8,         /* in each half */
+  SECOND_HALF = (FMAS / 2 + 2) / BETWEEN_LOADS,
+};
 
 typedef struct {
   vf32 rows[ROWS], weights[STEPS * VECTORS];
@@ -61,10 +67,9 @@ INLINE void insert_high(pipeline *p, load what) {
 INLINE void multiply(pipeline *p, vf32 sums[ROWS][VECTORS], int number) {
   if (number >= FMAS) return;
   int step = number / 8 % STEPS, row = number / 32 * 4 + number / VECTORS % 4, v = number % VECTORS;
-#define FMA(lane)                                                                                               \
-  case lane:                                                                                                    \
-    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sums[row][v]) : "w"(p->weights[step * VECTORS + v]), "w"(p->rows[row])); \
-    break;
+  const vf32 weights = p->weights[step * VECTORS + v], inputs = p->rows[row];
+#define FMA(i) \
+  case i: __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #i "]" : "+w"(sums[row][v]) : "w"(weights), "w"(inputs)); break;
   switch (step) { FMA(0) FMA(1) FMA(2) FMA(3) }
 }
 
@@ -91,7 +96,7 @@ INLINE void turn(pipeline *p, vf32 sums[ROWS][VECTORS], bool is_a53, bool looks_
 /* The last turn does not look ahead, since nothing may be read past a row's end. */
 INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *inputs, ptrdiff_t at, const float *weights, size_t turns) {
   pipeline p = {.inputs = inputs, .at = at, .at_high = at + 8, .panel = weights};
-  UNROLLED for (int i = 0; i < 4; i++) {
+  EACH(i, 4) {
     p.rows[i] = f32_load((const float *)(inputs[i] + at)), p.weights[i] = f32_load(weights + i * LANES);
     __asm__("" : "=w"(p.rows[4 + i]), "=w"(p.weights[4 + i]));
   }
@@ -99,10 +104,11 @@ INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *i
   turn(&p, sums, is_a53, false);
 }
 
-#define DEFINE(core, is_a53)                                                                                           \
-  INLINE void turns_##core(vf32 sums[ROWS][VECTORS], const char *const *inputs, ptrdiff_t at, const float *weights, size_t turns) { \
-    turns_on(is_a53, sums, inputs, at, weights, turns);                                                                \
-  }                                                                                                                    \
+#define DEFINE(core, is_a53)                                                                                      \
+  INLINE void turns_##core(vf32 sums[ROWS][VECTORS], const char *const *inputs, ptrdiff_t at, const float *panel, \
+                           size_t turns) {                                                                        \
+    turns_on(is_a53, sums, inputs, at, panel, turns);                                                             \
+  }                                                                                                               \
   static void gemm_f32_##core(const gemm_job *job) { gemm(job, turns_##core); }
 DEFINE(a53, true)
 DEFINE(a55, false)

@@ -26,26 +26,45 @@ INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const c
                        const real *weights) {
   bool by_lane = HAS_LANE_FMA && steps == REAL_LANES;
   vreal held[ROWS];
-  UNROLLED for (int row = 0; row < rows; row++) if (by_lane) held[row] = real_load((const real *)(inputs[row] + at));
-  UNROLLED for (int step = 0; step < steps; step++) {
+  EACH(row, rows) if (by_lane) held[row] = real_load((const real *)(inputs[row] + at));
+  EACH(step, steps) {
     vreal panel[VECTORS];
-    UNROLLED for (int v = 0; v < vectors; v++) panel[v] = real_load(weights + step * COLUMNS + v * REAL_LANES);
-    UNROLLED for (int row = 0; row < rows; row++) {
+    EACH(v, vectors) panel[v] = real_load(weights + step * COLUMNS + v * REAL_LANES);
+    EACH(row, rows) {
       vreal x = real_splat(by_lane ? held[row][step % REAL_LANES] : ((const real *)(inputs[row] + at))[step]);
       vreal *sum = sums[step % chains_for(rows, vectors)][row];
-      UNROLLED for (int v = 0; v < vectors; v++) sum[v] = real_fma(panel[v], x, sum[v]);
+      EACH(v, vectors) sum[v] = real_fma(panel[v], x, sum[v]);
     }
   }
 }
 
-/* One panel of `rows` rows, at `offset` in the output. Only the last vector may be partial. */
+/* Adds the residual, clamps and stores. Only the last vector may be partial. */
+INLINE void finish(const gemm_job *job, vreal sums[ROWS][VECTORS], int rows, int vectors, size_t columns, size_t offset) {
+  const size_t stride = job->output_stride, last = columns - (vectors - 1) * REAL_LANES;
+  const char *residual = job->residual;
+  const float *bounds = (const float *)job->parameters;
+  char *output = job->output;
+  if (residual) {
+    EACH(row, rows) {
+    const real *from = (const real *)(residual + offset + row * stride);
+    EACH(v, vectors) sums[row][v] += real_load_up_to(from + v * REAL_LANES, v < vectors - 1 ? REAL_LANES : last);
+  }
+  }
+  if (bounds[0] > -INFINITY) EACH(row, rows) EACH(v, vectors) sums[row][v] = real_at_least(sums[row][v], real_splat(bounds[0]));
+  if (bounds[1] < INFINITY) EACH(row, rows) EACH(v, vectors) sums[row][v] = real_at_most(sums[row][v], real_splat(bounds[1]));
+  EACH(row, rows) {
+    real *to = (real *)(output + offset + row * stride);
+    EACH(v, vectors) real_store_up_to(to + v * REAL_LANES, sums[row][v], v < vectors - 1 ? REAL_LANES : last);
+  }
+}
+
+/* One panel of `rows` rows, at `offset` in the output. */
 INLINE void tile(const gemm_job *job, whole_turns scheduled, int rows, int vectors, size_t columns,
                  const char *const *inputs, const real *weights, const real *bias, size_t offset) {
-#define EACH_SUM UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int v = 0; v < vectors; v++)
   /* Without a lane FMA, more steps of depth in a turn gain nothing, and gcc spills as it interleaves them. */
   const int chains = chains_for(rows, vectors), steps = HAS_LANE_FMA ? REAL_LANES : chains;
   tile_sums sums;
-  UNROLLED for (int chain = 0; chain < chains; chain++) EACH_SUM sums[chain][row][v] = chain ? (vreal){0} : real_load(bias + v * REAL_LANES);
+  EACH(chain, chains) EACH(row, rows) EACH(v, vectors) sums[chain][row][v] = chain ? (vreal){0} : real_load(bias + v * REAL_LANES);
 
   NOT_UNROLLED for (size_t tap = 0; tap < job->taps; tap++) {
     ptrdiff_t at = job->tap_offsets[tap];
@@ -63,24 +82,15 @@ INLINE void tile(const gemm_job *job, whole_turns scheduled, int rows, int vecto
       at += sizeof(real), weights += COLUMNS;
     }
   }
-  UNROLLED for (int chain = 1; chain < chains; chain++) EACH_SUM sums[0][row][v] += sums[chain][row][v];
+  UNROLLED for (int chain = 1; chain < chains; chain++) EACH(row, rows) EACH(v, vectors) sums[0][row][v] += sums[chain][row][v];
 
-  const size_t stride = job->output_stride;
-#define AT(base) ((real *)((base) + offset + row * stride) + v * REAL_LANES)
-#define COUNT (v < vectors - 1 ? REAL_LANES : columns - v * REAL_LANES)
-  const char *residual = job->residual;
-  if (residual) EACH_SUM sums[0][row][v] += real_load_up_to(AT(residual), COUNT);
-  const float *bounds = (const float *)job->parameters;
-  if (bounds[0] > -INFINITY) EACH_SUM sums[0][row][v] = real_at_least(sums[0][row][v], real_splat(bounds[0]));
-  if (bounds[1] < INFINITY) EACH_SUM sums[0][row][v] = real_at_most(sums[0][row][v], real_splat(bounds[1]));
-  char *output = job->output;
-  EACH_SUM real_store_up_to(AT(output), sums[0][row][v], COUNT);
+  finish(job, sums[0], rows, vectors, columns, offset);
 }
 
 /* Every column of `rows` rows. The inputs stay in the first-level cache while the panels stream past. */
 INLINE void strip(const gemm_job *job, whole_turns scheduled, int rows, size_t first) {
   const char *inputs[ROWS];
-  UNROLLED for (int row = 0; row < rows; row++) inputs[row] = job->input + job->row_offsets[first + row];
+  EACH(row, rows) inputs[row] = job->input + job->row_offsets[first + row];
   const real *weights = (const real *)job->weights, *bias = (const real *)job->column_data;
   size_t columns = job->columns, offset = first * job->output_stride, panel = job->taps * job->depth * COLUMNS;
   NOT_UNROLLED for (; columns >= COLUMNS; columns -= COLUMNS) {

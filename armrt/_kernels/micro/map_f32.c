@@ -10,20 +10,20 @@ INLINE void apply(vf32 (*function)(vf32, vf32, vf32), int arity, size_t count, f
   float copies[3][STRIDE];
   const float *from[3];
   size_t steps[3];
-  UNROLLED for (int i = 0; i < 3; i++) {
+  EACH(i, 3) {
     from[i] = (const float *)in[i < arity ? i : 0].data;
     steps[i] = in[i < arity ? i : 0].step;
     if (i >= arity || steps[i]) continue;
-    UNROLLED for (int v = 0; v < VECTORS; v++) f32_store(copies[i] + v * LANES, f32_splat(*from[i]));
+    EACH(v, VECTORS) f32_store(copies[i] + v * LANES, f32_splat(*from[i]));
     from[i] = copies[i];
   }
 #define OPERAND(i, load, ...) (i < arity ? load(from[i] + __VA_ARGS__) : (vf32){0})
 #define APPLY(...) function(OPERAND(0, __VA_ARGS__), OPERAND(1, __VA_ARGS__), OPERAND(2, __VA_ARGS__))
   NOT_UNROLLED for (; count >= STRIDE; count -= STRIDE, out += STRIDE) {
     vf32 results[VECTORS];
-    UNROLLED for (int v = 0; v < VECTORS; v++) results[v] = APPLY(f32_load, v * LANES);
-    UNROLLED for (int v = 0; v < VECTORS; v++) f32_store(out + v * LANES, results[v]);
-    UNROLLED for (int i = 0; i < arity; i++) from[i] += steps[i] * STRIDE;
+    EACH(v, VECTORS) results[v] = APPLY(f32_load, v * LANES);
+    EACH(v, VECTORS) f32_store(out + v * LANES, results[v]);
+    EACH(i, arity) from[i] += steps[i] * STRIDE;
   }
   NOT_UNROLLED for (size_t done = 0; done < count; done += LANES)
     f32_store_up_to(out + done, APPLY(f32_load_up_to, done, count - done), count - done);

@@ -11,8 +11,8 @@ INLINE void rescale_row(float *to, const float *from, size_t length, float shift
   size_t at = 0;
   NOT_UNROLLED for (; at + 2 * LANES <= length; at += 2 * LANES) {
     vf32 x[2];
-    UNROLLED for (int v = 0; v < 2; v++) x[v] = f32_load(from + at + v * LANES);
-    UNROLLED for (int v = 0; v < 2; v++) f32_store(to + at + v * LANES, (x[v] - shift) * scale + offset);
+    EACH(v, 2) x[v] = f32_load(from + at + v * LANES);
+    EACH(v, 2) f32_store(to + at + v * LANES, (x[v] - shift) * scale + offset);
   }
   NOT_UNROLLED for (; at < length; at += LANES)
     f32_store_up_to(to + at, (f32_load_up_to(from + at, length - at) - shift) * scale + offset, length - at);

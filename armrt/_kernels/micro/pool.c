@@ -19,11 +19,11 @@ INLINE void pool_vectors(pooling kind, int vectors, loading how, char *to, const
   const size_t size = run->channels * kind.itemsize;
   const bool is_float = kind.itemsize == sizeof(float);
   vf32 totals[4];
-  UNROLLED for (int v = 0; v < vectors; v++) totals[v] = kind.identity;
+  EACH(v, vectors) totals[v] = kind.identity;
   NOT_UNROLLED for (ptrdiff_t row = run->rows; row; row--, from += run->row_step) {
     const char *tap = from;
     NOT_UNROLLED for (ptrdiff_t column = run->columns; column; column--, tap += run->column_step)
-      UNROLLED for (int v = 0; v < vectors; v++) {
+      EACH(v, vectors) {
         vf32 x = {0};
         if (how == WHOLE) x = bytes_load(tap + v * VECTOR_BYTES);
         else if (how == ENDS) x = bytes_load_ends(tap, size);
@@ -32,7 +32,7 @@ INLINE void pool_vectors(pooling kind, int vectors, loading how, char *to, const
         totals[v] = kind.fold(totals[v], x);
       }
   }
-  UNROLLED for (int v = 0; v < vectors; v++) {
+  EACH(v, vectors) {
     vf32 result = totals[v];
     if (kind.divides) result *= scale;
     if (how == WHOLE) bytes_store(to + v * VECTOR_BYTES, result);

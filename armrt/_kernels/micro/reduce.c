@@ -27,7 +27,7 @@ EACH_ROW(product_f32_rows, float, float, row_product(row, length))
 INLINE vf32 fold_lanes(vector_fold fold, vf32 x, size_t itemsize) {
   UNROLLED for (int round = 1; round <= __builtin_ctz(LANES); round++) {
     vi32 upper;
-    UNROLLED for (int i = 0; i < LANES; i++) upper[i] = ((vi32)x)[i ^ (LANES >> round)];
+    EACH(i, LANES) upper[i] = ((vi32)x)[i ^ (LANES >> round)];
     x = fold(x, (vf32)upper);
   }
   if (itemsize == 1) {

@@ -35,8 +35,8 @@ static void blend_f32(void *row, const void *upper, const void *lower, float sha
   (void)parameters;
   NOT_UNROLLED for (; count >= 4 * LANES; count -= 4 * LANES, to += 4 * LANES, before += 4 * LANES, after += 4 * LANES) {
     vf32 results[4];
-    UNROLLED for (int v = 0; v < 4; v++) results[v] = mix(f32_load(before + v * LANES), f32_load(after + v * LANES), share);
-    UNROLLED for (int v = 0; v < 4; v++) f32_store(to + v * LANES, results[v]);
+    EACH(v, 4) results[v] = mix(f32_load(before + v * LANES), f32_load(after + v * LANES), share);
+    EACH(v, 4) f32_store(to + v * LANES, results[v]);
   }
   NOT_UNROLLED for (size_t at = 0; at < count; at += LANES)
     f32_store_up_to(to + at, mix(f32_load(before + at), f32_load(after + at), share), count - at);

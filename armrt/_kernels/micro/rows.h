@@ -5,7 +5,7 @@
 /* The first `count` lanes of x, and `rest` in the others. */
 INLINE vf32 f32_first(vf32 x, size_t count, vf32 rest) {
   vi32 lanes;
-  UNROLLED for (int i = 0; i < LANES; i++) lanes[i] = i;
+  EACH(i, LANES) lanes[i] = i;
   return f32_select(lanes < (int32_t)count, x, rest);
 }
 
@@ -59,8 +59,8 @@ INLINE double row_sum(vf32 (*term)(vf32), const float *row, size_t length, float
     vf32 a = {0}, b = {0};
     NOT_UNROLLED for (; at + 4 * LANES <= end; at += 4 * LANES) {
       vf32 x[4];
-      UNROLLED for (int v = 0; v < 4; v++) x[v] = term(f32_load(row + at + v * LANES) - shift);
-      if (stores) UNROLLED for (int v = 0; v < 4; v++) f32_store(terms + at + v * LANES, x[v]);
+      EACH(v, 4) x[v] = term(f32_load(row + at + v * LANES) - shift);
+      if (stores) EACH(v, 4) f32_store(terms + at + v * LANES, x[v]);
       a += x[0] + x[1], b += x[2] + x[3];
     }
     NOT_UNROLLED for (; at < end; at += LANES) {

@@ -29,7 +29,7 @@ INLINE vf32 overlap(const box_lanes *a, const box_lanes *b) {
 INLINE bool is_covered(const box_lanes *box, const float *picks, size_t count, const suppression *plan) {
   for (size_t first = 0; first < count; first += LANES) {
     box_lanes earlier;
-    UNROLLED for (int i = 0; i < FIELDS; i++) earlier.at[i] = f32_load(picks + i * plan->room + first);
+    EACH(i, FIELDS) earlier.at[i] = f32_load(picks + i * plan->room + first);
     if (mask_bits(overlap(box, &earlier) > plan->iou_threshold)) return true;
   }
   return false;
@@ -78,7 +78,7 @@ static int32_t suppress(int32_t *indices, float *picked, const float *boxes, con
     bests[group] = row_largest(alive + first, plan->group_size);
     const box_lanes box = box_splat(boxes + 4 * index);
     if (is_covered(&box, picks, count, plan)) continue;
-    UNROLLED for (int i = 0; i < FIELDS; i++) picks[i * plan->room + count] = box.at[i][0];
+    EACH(i, FIELDS) picks[i * plan->room + count] = box.at[i][0];
     indices[count] = (int32_t)index, picked[count++] = best;
     if (plan->decay) {
       decay_scores(alive, boxes, &box, plan);

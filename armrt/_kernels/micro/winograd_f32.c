@@ -35,13 +35,13 @@ INLINE void transform_input(int size, const float *const *pixels, size_t channel
   NOT_UNROLLED for (size_t next = 0; next < channels; next += LANES) {
     const size_t channel = smaller(next, channels - LANES);
     vf32 line[MOST_SIDE], across[MOST_SIDE][MOST_SIDE], down[MOST_SIDE];
-    UNROLLED for (int y = 0; y < side; y++) {
-      UNROLLED for (int x = 0; x < side; x++) line[x] = f32_load(pixels[y * side + x] + channel);
+    EACH(y, side) {
+      EACH(x, side) line[x] = f32_load(pixels[y * side + x] + channel);
       to_points(size, line, across[y]);
     }
     float *to = points + channel;
-    UNROLLED for (int x = 0; x < side; x++) {
-      UNROLLED for (int y = 0; y < side; y++) line[y] = across[y][x];
+    EACH(x, side) {
+      EACH(y, side) line[y] = across[y][x];
       to_points(size, line, down);
       UNROLLED for (int y = 0; y < side; y++, to += stride) {
         KEEP_IN_REGISTER(to);
@@ -60,7 +60,7 @@ INLINE void transform_output(int size, bool is_whole, const winograd_tile *given
     const size_t count = is_whole ? LANES : tile.channels - channel;
     const float *from = tile.points + channel;
     vf32 line[MOST_SIDE], down[MOST_SIDE][MOST_SIDE], across[MOST_SIDE];
-    UNROLLED for (int x = 0; x < side; x++) {
+    EACH(x, side) {
       UNROLLED for (int y = 0; y < side; y++, from += tile.stride) {
         KEEP_IN_REGISTER(from);
         line[y] = f32_load(from);
@@ -68,28 +68,33 @@ INLINE void transform_output(int size, bool is_whole, const winograd_tile *given
       if (x == 1) line[1] += f32_load(tile.bias + channel); /* this point adds to every output once */
       from_points(size, line, down[x]);
     }
-    UNROLLED for (int y = 0; y < size; y++) {
-      UNROLLED for (int x = 0; x < side; x++) line[x] = down[x][y];
+    EACH(y, size) {
+      EACH(x, side) line[x] = down[x][y];
       from_points(size, line, across);
-#define EACH_INSIDE UNROLLED for (size_t x = 0; x < (size_t)size; x++) if (is_whole || ((size_t)y < tile.rows && x < tile.columns))
-#define OFFSET (y * tile.row_stride + x * tile.column_stride + channel)
-      if (tile.residual) EACH_INSIDE across[x] += f32_load_up_to(tile.residual + OFFSET, count);
-      EACH_INSIDE f32_store_up_to(tile.output + OFFSET, f32_clamp(across[x], low, high), count);
+      EACH(x, size) {
+        if (!is_whole && ((size_t)y >= tile.rows || (size_t)x >= tile.columns)) continue;
+        const size_t offset = y * tile.row_stride + x * tile.column_stride + channel;
+        if (tile.residual) across[x] += f32_load_up_to(tile.residual + offset, count);
+        f32_store_up_to(tile.output + offset, f32_clamp(across[x], low, high), count);
+      }
     }
   }
 }
 
-#define DEFINE(size)                                                                                           \
-  static void input_##size(const float *const *pixels, size_t channels, float *points, size_t stride) {        \
-    transform_input(size, pixels, channels, points, stride);                                                   \
-  }                                                                                                            \
-  static void output_##size(const winograd_tile *tile) {                                                       \
-    if (tile->rows == size && tile->columns == size && tile->channels % LANES == 0) transform_output(size, true, tile); \
-    else transform_output(size, false, tile);                                                                  \
-  }
+INLINE void any_output(int size, const winograd_tile *tile) {
+  bool is_whole = tile->rows == (size_t)size && tile->columns == (size_t)size && tile->channels % LANES == 0;
+  is_whole ? transform_output(size, true, tile) : transform_output(size, false, tile);
+}
+
+#define DEFINE(size)                                                                                    \
+  static void input_##size(const float *const *pixels, size_t channels, float *points, size_t stride) { \
+    transform_input(size, pixels, channels, points, stride);                                            \
+  }                                                                                                     \
+  static void output_##size(const winograd_tile *tile) { any_output(size, tile); }
 DEFINE(2)
 DEFINE(4)
 
-#define LIST(size) \
-  KERNEL("winograd_input_f32_" #size, input_##size, size, LANES, 0) KERNEL("winograd_output_f32_" #size, output_##size, size, LANES, 0)
+#define LIST(size)                                                  \
+  KERNEL("winograd_input_f32_" #size, input_##size, size, LANES, 0) \
+  KERNEL("winograd_output_f32_" #size, output_##size, size, LANES, 0)
 KERNELS(winograd_f32, LIST(2) LIST(4))

@@ -35,7 +35,7 @@ INLINE void bytes_store_triples(uint8_t *to, vu32 words) {
 /* The pairs of lanes 0, 1, 4 and 5. Broadcasts and blends leave the shuffle unit free. */
 INLINE __m256 four_pairs(const uint8_t *row, const int32_t *offsets) {
   __m256i pairs[4];
-  UNROLLED for (int at = 0; at < 4; at++) {
+  EACH(at, 4) {
     int64_t pair;
     memcpy(&pair, row + offsets[at + (at & 2)], sizeof pair);
     pairs[at] = _mm256_set1_epi64x(pair);

@@ -28,6 +28,8 @@
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #endif
 
+#define EACH(index, count) UNROLLED for (int index = 0; index < (count); index++)
+
 /* Hides a pointer's history, so that the compiler steps it rather than keep every multiple of its stride. */
 #define KEEP_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 
