@@ -31,6 +31,13 @@ def _part(x: Value, axis: int, first: int, end: int) -> Value:
     return x if shape == x.shape else Slice(starts, (1,) * x.rank, shape)(x)
 
 
+def _beside(x: Value, image: int, first: int, end: int) -> Value:
+    """The part of a map's further input that goes with a band. It stays whole along an axis that it repeats on."""
+    x = Reshape((1,) * (4 - x.rank) + x.shape)(x)
+    x = _part(x, 0, image, image + 1) if x.shape[0] > 1 else x
+    return _part(x, 1, first, end) if x.shape[1] > 1 else x
+
+
 class _Link:
     """A layer of a chain. It reads rows of its first input, and computes the rows that it is asked for."""
 
@@ -66,17 +73,13 @@ class _Link:
         return first * self.stride - self.top, (end - 1) * self.stride - self.top + self.span
 
     def compute(self, rows: Value, image: int, first: int, end: int) -> Value:
-        op, (x, *others), (output,) = self.node.op, self.node.inputs, self.node.outputs
+        op, (x, *others) = self.node.op, self.node.inputs
         own = 0
         if self.window is not None:
             top, bottom = self.reach(first, end)
             pads = ((max(-top, 0), max(bottom - x.shape[1], 0)), self.window.pads[1])
             op, own = _with_anchor(op, replace(self.window, pads=pads)), _own_inputs(self.node) - 1
-        for index, other in enumerate(others[own:], own):
-            other = Reshape((1,) * (output.rank - other.rank) + other.shape)(other)
-            other = _part(other, 0, image, image + 1) if other.shape[0] > 1 else other
-            others[index] = _part(other, 1, first, end) if other.shape[1] > 1 else other
-        band = op(rows, *others)
+        band = op(rows, *others[:own], *(_beside(other, image, first, end) for other in others[own:]))
         label([band], self.node.layers)
         return band
 
@@ -137,9 +140,9 @@ def run_depth_first(graph: Graph, machine: Machine) -> None:
         has_room = link.shape[0] <= _MOST_BANDS and len(chains.get(link.node, ())) < _LONGEST_CHAIN
         if has_room and _Link.suits(link.node, machine) and _Link.suits(node, machine):
             chains[node] = [*chains.pop(link.node, [link.node]), node]
+
+    def replace_last(op: Op, node: Node, uses: Uses) -> Value | None:
+        return _in_bands(chains[node], machine) if node in chains else None
+
     if chains:
-        kinds = {type(node.op) for node in chains}
-        rewrite(
-            graph,
-            [Rule(k, lambda _, node, __: _in_bands(chains[node], machine) if node in chains else None) for k in kinds],
-        )
+        rewrite(graph, [Rule(kind, replace_last) for kind in (Conv, Pool, Map, Fused)], once=True)
