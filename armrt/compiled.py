@@ -15,7 +15,7 @@ from armrt.partition import Placement
 from armrt.tensor import Array, TensorType
 
 _MOST_PROGRAMS = 64
-_MOST_STEPS = 16_000  # over all of a cache's programs, at about 1 KiB each
+_MOST_STEPS = 8000  # over all of a cache's programs, at about 3 KiB each
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from armrt.limits import check_folding
 from armrt.tensor import Array
 
 SMALL_BYTES = 1024
+_LARGEST_TABLE_BYTES = 1 << 16  # of those that a lowering computes again for each shape
 _DEEPEST_RECIPE = 8  # bounds the recursion, and the work repeated where recipes share parts
 
 _interned: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
@@ -28,11 +29,17 @@ class Backing:
         raise NotImplementedError
 
 
-def reader_of(array: Array) -> Callable[[], Array]:
-    """A function that gives `array`, having checked that any file behind it is as it was."""
+def _owner_of(array: Array) -> object:
+    """What holds the array's memory, or None if NumPy does."""
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return owner
+
+
+def reader_of(array: Array) -> Callable[[], Array]:
+    """A function that gives `array`, having checked that any file behind it is as it was."""
+    owner = _owner_of(array)
 
     def read() -> Array:
         if isinstance(owner, Backing):
@@ -56,13 +63,13 @@ class Constant:
 
     @staticmethod
     def of(array: Array) -> Constant:
-        """Wraps an array. A small one is copied and interned; a large one is held as it is."""
-        if array.nbytes > SMALL_BYTES:
+        """Wraps an array. A small one is copied and interned; a large one, or a view of a file, is held as it is."""
+        if array.nbytes > SMALL_BYTES and (array.nbytes > _LARGEST_TABLE_BYTES or _owner_of(array) is not None):
             return Constant(reader_of(array), array.size)
         key = (array.dtype, array.shape, array.tobytes())
         found = _interned.get(key)
         if found is None:
-            copy = array.copy()
+            copy = np.ndarray(array.shape, array.dtype, key[2])
             found = _interned[key] = Constant(lambda: copy, copy.size)
         return found
 
