@@ -14,7 +14,7 @@ from armrt.core import Concat, Conv, Fused, Map, Pool, Reshape, Slice
 from armrt.core.elementwise import anchor_of
 from armrt.cpu.machine import Machine, divide_up, round_up
 from armrt.graph import Graph, Node, Op, Value, label
-from armrt.passes.rewrite import Rule, count_uses, rewrite
+from armrt.passes.rewrite import Rule, Uses, count_uses, rewrite
 
 _LARGEST_WHOLE_BYTES = 1 << 20  # more than the cache of any board that is short of memory
 _MOST_BANDS = 32  # each adds steps to lower
