@@ -64,7 +64,7 @@ BAD_OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize(("options", "message"), BAD_OPTIONS, ids=str)
+@pytest.mark.parametrize(("options", "message"), BAD_OPTIONS)
 def test_a_bad_option(path, options, message):
     with pytest.raises(InputError, match=message):
         armrt.load(path, **options)
