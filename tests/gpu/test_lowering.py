@@ -11,7 +11,7 @@ from armrt.gpu.code import program_source
 from armrt.graph import constant
 from support.corpus import corpus_file
 from support.engines import GPU_ENGINE
-from support.gpu_cases import POINTWISE, SAME, Case, fake_device, launches
+from support.gpu_cases import MALI, POINTWISE, SAME, Case, fake_device, launches
 from support.random_graphs import random_graph, random_inputs
 
 pytestmark = pytest.mark.gpu
@@ -86,7 +86,8 @@ def test_a_refusal_gives_its_reason(monkeypatch, build, reason):
         armrt.compile(Case(build).graph, backends="gpu", strict=True)
 
 
-def test_mobilenet_takes_a_launch_a_layer_with_weights():
+def test_mobilenet_takes_a_launch_a_layer_with_weights(monkeypatch):
+    fake_device(monkeypatch, **MALI)  # a larger device has more kinds of team, and so more kernels
     model = armrt.load(corpus_file("models/mobilenet_v2_uint8.tflite"), backends="gpu", strict=True)
     assert len(model.placement) <= 56
     assert len({launch.kernel.name for launch in launches(model)}) <= 20
