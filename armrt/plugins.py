@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import astuple
 from importlib.metadata import EntryPoint, entry_points
 
 from armrt.backend import PROTOCOL_VERSION, Backend, Executable, Memory, Options, Step
@@ -31,7 +32,7 @@ class _PluginExecutable:
         self._plugin = plugin
         self._executable = executable
         self.steps = [Step(*step) for step in executable.steps]
-        self.memory: Memory = executable.memory
+        self.memory = Memory(*map(int, astuple(executable.memory)))
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         with _blaming(self._plugin):
@@ -54,7 +55,10 @@ class _PluginBackend:
 
     def refuses(self, node: Node) -> str | None:
         with _blaming(self._plugin):
-            return self._backend.refuses(node)
+            reason = self._backend.refuses(node)
+            if reason is not None and not (reason and isinstance(reason, str)):
+                raise TypeError(f"refuses must give None or a reason, not {reason!r}")
+            return reason
 
     def compile(self, graph: Graph) -> Executable:
         with _blaming(self._plugin):

@@ -79,8 +79,8 @@ def test_the_example_and_the_manual_use_only_what_is_public():
     assert [name for name in backend.__all__ if f"`{name}" not in manual] == []
 
 
-def failing(method, owner):
-    patch = f"class Broken(reference.{owner}):\n    def {method}(self, *_): raise KeyError('oops')\n"
+def failing(method, owner, body="raise KeyError('oops')"):
+    patch = f"class Broken(reference.{owner}):\n    def {method}(self, *_): {body}\n"
     made = "Broken()" if owner == "Reference" else "Takes()"
     takes = "class Takes(reference.Reference):\n    def compile(self, graph): return Broken(graph)\n"
     return f"from armrt import reference\nPROTOCOL_VERSION = 1\n{patch}{takes}def create(options): return {made}\n"
@@ -99,8 +99,23 @@ def failing(method, owner):
         (failing("compile", "Reference"), "oops"),
         (failing("clone", "Interpreter"), "oops"),
         (failing("run", "Interpreter"), "oops"),
+        (failing("refuses", "Reference", "return False"), "None or a reason, not False"),
+        (failing("__init__", "Interpreter", "self.steps, self.memory = [], None"), "TypeError"),
     ],
-    ids=["mismatched", "unversioned", "no create", "import", "syntax", "empty", "refuses", "compile", "clone", "run"],
+    ids=[
+        "mismatched",
+        "unversioned",
+        "no create",
+        "import",
+        "syntax",
+        "empty",
+        "refuses",
+        "compile",
+        "clone",
+        "run",
+        "no reason",
+        "no memory",
+    ],
 )
 def test_a_broken_plugin_is_named_and_harms_no_other_load(install, source, cause):
     install(source)
