@@ -118,6 +118,11 @@ def test_running_out_of_memory_is_an_error_and_harms_nothing():
     """)
 
 
-@pytest.mark.parametrize("growth", ["growth_over_calls(20_000)", "growth_over_loads(150, sys.argv[1])"])
+@pytest.mark.parametrize("growth", ["growth_over_calls(20_000)", "growth_over_loads(50, sys.argv[1])"])
 def test_memory_threads_and_files_stay_flat(growth, tmp_path):
-    run(f"left = {growth}; assert left.resident_bytes < 400_000 and left.threads == left.files == 0, left", tmp_path)
+    """A leak shows in every round. Python's own tables grow in rare steps, which show in one."""
+    script = f"""
+        resident, threads, files = zip(*({growth} for _ in range(3)))
+        assert min(resident) < 130_000 and not any(threads + files), (resident, threads, files)
+    """
+    run(script, tmp_path)
