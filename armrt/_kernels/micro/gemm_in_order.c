@@ -21,7 +21,7 @@ enum {
 
 typedef struct {
   vf32 rows[ROWS], weights[STEPS * VECTORS];
-  const char *const *inputs;
+  const char *inputs[ROWS];
   ptrdiff_t at, at_high;
   const float *panel;
   uint64_t high;
@@ -95,7 +95,11 @@ INLINE void turn(pipeline *p, vf32 sums[ROWS][VECTORS], bool is_a53, bool looks_
 
 /* The last turn does not look ahead, since nothing may be read past a row's end. */
 INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *inputs, ptrdiff_t at, const float *weights, size_t turns) {
-  pipeline p = {.inputs = inputs, .at = at, .at_high = at + 8, .panel = weights};
+  pipeline p = {.at = at, .at_high = at + 8, .panel = weights};
+  EACH(row, ROWS) {
+    p.inputs[row] = inputs[row];
+    KEEP_IN_REGISTER(p.inputs[row]);
+  }
   EACH(i, 4) {
     p.rows[i] = f32_load((const float *)(inputs[i] + at)), p.weights[i] = f32_load(weights + i * LANES);
     __asm__("" : "=w"(p.rows[4 + i]), "=w"(p.weights[4 + i]));
