@@ -28,6 +28,7 @@ lint: .venv/test.group .venv/lint.group
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/cython-lint" $$(find armrt -name '*.pyx' -o -name '*.pxd')
+	"$(BIN)/clang-format" --dry-run --Werror $$(find armrt tests -name '*.[ch]')
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
 

@@ -66,8 +66,8 @@ static bool claim(share *from, bool is_own, uint32_t *index) {
     if (first == end) return false;
     *index = is_own ? first : end - 1;
     rest = is_own ? tasks + (UINT64_C(1) << 32) : tasks - 1;
-  } while (!atomic_compare_exchange_weak_explicit(&from->tasks, &tasks, rest, memory_order_acquire,
-                                                  memory_order_relaxed));
+  } while (
+      !atomic_compare_exchange_weak_explicit(&from->tasks, &tasks, rest, memory_order_acquire, memory_order_relaxed));
   return true;
 }
 
@@ -88,7 +88,8 @@ static unsigned await_epoch_after(pool *self, unsigned seen) {
   double since = pool_clock();
   for (unsigned turn = 1; atomic_load(&self->epoch) == seen; turn++) {
     if (!spin(turn)) continue;
-    if (pool_clock() - since < (atomic_load(&self->borrowed) ? SECONDS_AWAKE_IN_RUN : SECONDS_AWAKE_AFTER_RUN)) continue;
+    if (pool_clock() - since < (atomic_load(&self->borrowed) ? SECONDS_AWAKE_IN_RUN : SECONDS_AWAKE_AFTER_RUN))
+      continue;
     pthread_mutex_lock(&self->mutex);
     atomic_fetch_add(&self->sleepers, 1);
     while (atomic_load(&self->epoch) == seen) pthread_cond_wait(&self->wake, &self->mutex);

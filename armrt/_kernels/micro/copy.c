@@ -27,8 +27,9 @@ static void copy_cells(TILE) {
   const size_t run = steps->run;
   /* Knowing the range of `run`, the compiler takes the branches of copy_run out of each loop. */
 #define RUNS(least, most) if (run >= least && run <= most) copy_cells_of(run, to, from, rows, columns, steps); else
-  RUNS(1, 1) RUNS(2, 3) RUNS(4, 4) RUNS(5, 7) RUNS(8, 8) RUNS(9, 15) RUNS(16, 16) RUNS(17, 32) RUNS(33, 64)
-  copy_cells_of(run, to, from, rows, columns, steps);
+  RUNS(1, 1)
+  RUNS(2, 3) RUNS(4, 4) RUNS(5, 7) RUNS(8, 8) RUNS(9, 15) RUNS(16, 16) RUNS(17, 32) RUNS(33, 64)
+      copy_cells_of(run, to, from, rows, columns, steps);
 }
 
 /* The columns are adjacent bytes on both sides. */
@@ -141,4 +142,4 @@ EVERY_OTHER(4)
 #define LIST_TRANSPOSE(run) LIST(transpose_##run)
 #define LIST_WEAVES(run, planes) LIST(interleave_##run##x##planes) LIST(deinterleave_##run##x##planes)
 KERNELS(copy, LIST(copy_cells) LIST(copy_rows) LIST(fill_rows) LIST(every_other_1) LIST(every_other_4)
-        EACH_TRANSPOSE(LIST_TRANSPOSE) EACH_WEAVE(LIST_WEAVES))
+                  EACH_TRANSPOSE(LIST_TRANSPOSE) EACH_WEAVE(LIST_WEAVES))

@@ -104,4 +104,4 @@ static void depthwise_i8(const depthwise_i8_job *job) {
 }
 
 KERNELS(depthwise_i8, KERNEL("depthwise_i8", depthwise_i8, PLANE_ROWS, BLOCK, sizeof(factor))
-        KERNEL("interleave_i8", interleave_i8, PLANE_ROWS, 0, 0))
+                          KERNEL("interleave_i8", interleave_i8, PLANE_ROWS, 0, 0))

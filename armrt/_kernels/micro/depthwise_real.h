@@ -36,7 +36,8 @@ INLINE void add_taps(tile_sums sums, variant is, bool at_edge, const depthwise_s
                      const real *row, ptrdiff_t shift, const real *weights) {
   const int width = is.width == ANY ? 1 : is.width, stride = is.width == ANY ? 1 : is.stride;
   vreal taps[MOST_WIDTH][VECTORS];
-  EACH(i, width) EACH(v, is.vectors) taps[i][v] = real_load(weights + (i * is.vectors + v) * REAL_LANES);
+  EACH(i, width)
+    EACH(v, is.vectors) taps[i][v] = real_load(weights + (i * is.vectors + v) * REAL_LANES);
   const real *from = row + shift * shape->channels;
   UNROLLED for (int column = 0; column < columns_of(is); column++, from += at->gap * shape->channels) {
     KEEP_IN_REGISTER(from);
@@ -62,7 +63,8 @@ INLINE void tile(variant is, bool at_edge, const depthwise_shape *shape, const t
   NOT_UNROLLED for (ptrdiff_t next = 0; next < channels; next += block) {
     const ptrdiff_t channel = next < last ? next : last;
     tile_sums sums;
-    EACH(pixel, is.pixels) EACH(v, is.vectors) sums[pixel][v] = real_load(bias + v * REAL_LANES);
+    EACH(pixel, is.pixels)
+      EACH(v, is.vectors) sums[pixel][v] = real_load(bias + v * REAL_LANES);
 
     const real *weights = bias + (1 + at->first_row * window) * block, *row = at->input + channel;
     NOT_UNROLLED for (ptrdiff_t rows = at->rows; rows > 0; rows--) {

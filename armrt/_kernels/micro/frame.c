@@ -80,8 +80,7 @@ SAMPLER(sample_3, 3)
 
 INLINE vf32 mix(const float *lines, size_t line_step, const channel_mix *how) {
   vf32 sum = f32_splat(how->bias);
-  EACH(line, 3)
-    sum = f32_fma(f32_load(lines + line * line_step), f32_splat(how->weights[line]), sum);
+  EACH(line, 3) sum = f32_fma(f32_load(lines + line * line_step), f32_splat(how->weights[line]), sum);
   return f32_clamp(sum, f32_splat(how->low), f32_splat(how->high));
 }
 
@@ -124,5 +123,5 @@ EMITTER(emit_1_codes, 1, 1)
 EMITTER(emit_3_codes, 3, 1)
 
 #define LIST(name) KERNEL("frame_" #name, name, 0, 0, 0)
-KERNELS(frame, LIST(resize_in_order) LIST(resize_reversed) LIST(sample_1) LIST(sample_2) LIST(sample_3)
-                   LIST(emit_1_f32) LIST(emit_3_f32) LIST(emit_1_codes) LIST(emit_3_codes))
+KERNELS(frame, LIST(resize_in_order) LIST(resize_reversed) LIST(sample_1) LIST(sample_2) LIST(sample_3) LIST(emit_1_f32)
+                   LIST(emit_3_f32) LIST(emit_1_codes) LIST(emit_3_codes))

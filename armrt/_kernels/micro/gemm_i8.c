@@ -14,9 +14,12 @@ static int32_t row_total(const gemm_job *job, const char *row) {
   NOT_UNROLLED for (size_t tap = 0; tap < job->taps; tap++) {
     const factor *from = (const factor *)(row + job->tap_offsets[tap]);
     size_t left = job->depth;
-    NOT_UNROLLED for (; left >= BLOCK; left -= BLOCK, from += BLOCK) lanes = add_factors(lanes, from);
-    if (left & 8) EACH(i, 8) total += *from++;
-    NOT_UNROLLED for (left %= 8; left; left--) total += *from++;
+    NOT_UNROLLED for (; left >= BLOCK; left -= BLOCK, from += BLOCK)
+      lanes = add_factors(lanes, from);
+    if (left & 8)
+      EACH(i, 8) total += *from++;
+    NOT_UNROLLED for (left %= 8; left; left--)
+      total += *from++;
   }
   EACH(lane, LANES) total += lanes[lane];
   return total;
@@ -69,13 +72,15 @@ INLINE void store_codes(const gemm_job *job, const finishing *how, tile_sums sum
     EACH(v, VECTORS) sums[row][v] = sums[row][v % vectors];
     codes[row] = i8_requantize(sums[row], multipliers, (int16_t)how->output_zero);
   }
-  if (is_narrower_than_int8(how->bounds)) EACH(row, rows) codes[row] = bounded(codes[row], how->bounds);
+  if (is_narrower_than_int8(how->bounds))
+    EACH(row, rows) codes[row] = bounded(codes[row], how->bounds);
   const size_t stride = job->output_stride;
   if (job->residual) {
     const blending *sum = &((const finishing *)job->parameters)->residual;
     const char *other = job->residual + offset;
     EACH(row, rows) codes[row] = blended(codes[row], i8_load_up_to(other + row * stride, columns), sum);
-    if (is_narrower_than_int8(sum->bounds)) EACH(row, rows) codes[row] = bounded(codes[row], sum->bounds);
+    if (is_narrower_than_int8(sum->bounds))
+      EACH(row, rows) codes[row] = bounded(codes[row], sum->bounds);
   }
   EACH(row, rows) i8_store_up_to(job->output + offset + row * stride, codes[row], columns);
 }
@@ -101,7 +106,8 @@ INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant 
     char *output = job->output + at->offset;
     EACH(row, kind.rows) store_reals(output + row * job->output_stride, sums[row], vectors, data, columns, real);
   } else {
-    if (!kind.is_plain) EACH(row, kind.rows) shift_sums(sums[row], vectors, how);
+    if (!kind.is_plain)
+      EACH(row, kind.rows) shift_sums(sums[row], vectors, how);
     if (kind.is_plain) columns = (size_t)vectors * LANES;
     store_codes(job, how, sums, kind.rows, vectors, data, columns, at->offset);
   }
@@ -117,9 +123,11 @@ INLINE size_t strips(const gemm_job *shared, variant kind, size_t first) {
     cursor at = {.weights = (const int8_t *)job.weights, .data = (const int32_t *)job.column_data};
     at.offset = first * job.output_stride;
     EACH(row, kind.rows) at.inputs[row] = job.input + job.row_offsets[first + row];
-    if (!kind.is_plain && how.has_weight_zeros) EACH(row, kind.rows) at.totals[row] = row_total(shared, at.inputs[row]);
+    if (!kind.is_plain && how.has_weight_zeros)
+      EACH(row, kind.rows) at.totals[row] = row_total(shared, at.inputs[row]);
     ptrdiff_t left = (ptrdiff_t)job.columns;
-    NOT_UNROLLED for (; left > BLOCK / 2; left -= BLOCK) tile(&job, &how, &at, kind, VECTORS, (size_t)left);
+    NOT_UNROLLED for (; left > BLOCK / 2; left -= BLOCK)
+      tile(&job, &how, &at, kind, VECTORS, (size_t)left);
     if (left > 0) tile(&job, &how, &at, kind, VECTORS / 2, (size_t)left);
   }
   return first;
@@ -146,7 +154,8 @@ static void widen_i8(char *target, const char *from, size_t pixels, const char *
   size_t count = pixels * (size_t)how.input_channels, done = 0;
   for (; done + BLOCK <= count; done += BLOCK)
     _mm256_storeu_si256((__m256i *)(to + done), centred(i8_load(from + done), (int8_t)how.input_zero));
-  NOT_UNROLLED for (; done < count; done++) to[done] = (factor)((int8_t)from[done] - how.input_zero);
+  NOT_UNROLLED for (; done < count; done++)
+    to[done] = (factor)((int8_t)from[done] - how.input_zero);
 }
 #define WIDEN_KERNEL KERNEL("widen_i8", widen_i8, 0, 0, 0)
 #else
@@ -155,5 +164,5 @@ static void widen_i8(char *target, const char *from, size_t pixels, const char *
 
 /* The first is for weights from -127 up. Where it makes no difference, the second is the same function. */
 KERNELS(gemm_i8, KERNEL("gemm_i8", gemm_i8, TILE_ROWS, BLOCK, DEPTH)
-        KERNEL("gemm_i8_full_range", (PAIRS_PRODUCTS ? gemm_i8_full_range : gemm_i8), TILE_ROWS, BLOCK, DEPTH)
-        WIDEN_KERNEL)
+                     KERNEL("gemm_i8_full_range", (PAIRS_PRODUCTS ? gemm_i8_full_range : gemm_i8), TILE_ROWS, BLOCK,
+                            DEPTH) WIDEN_KERNEL)

@@ -47,7 +47,8 @@ INLINE void load_low(pipeline *p, load what) {
 #define LOW(i) \
   case i: __asm__ volatile("ldr %d0, [%1, %2]" : "+w"(p->weights[i]) : "r"(p->panel), "i"(16 * i)); break;
   if (!what.exists) return;
-  if (what.is_row) __asm__ volatile("ldr %d0, [%1, %2]" : "+w"(p->rows[what.index]) : "r"(p->inputs[what.index]), "r"(p->at));
+  if (what.is_row)
+    __asm__ volatile("ldr %d0, [%1, %2]" : "+w"(p->rows[what.index]) : "r"(p->inputs[what.index]), "r"(p->at));
   else FOR_INDEX(what.index, LOW)
 }
 
@@ -61,7 +62,9 @@ INLINE void load_high(pipeline *p, load what) {
 
 INLINE void insert_high(pipeline *p, load what) {
   if (!what.exists) return;
-  __asm__ volatile("ins %0.d[1], %1" : "+w"(*(what.is_row ? &p->rows[what.index] : &p->weights[what.index])) : "r"(p->high));
+  __asm__ volatile("ins %0.d[1], %1"
+                   : "+w"(*(what.is_row ? &p->rows[what.index] : &p->weights[what.index]))
+                   : "r"(p->high));
 }
 
 INLINE void multiply(pipeline *p, vf32 sums[ROWS][VECTORS], int number) {
@@ -86,7 +89,8 @@ INLINE void turn(pipeline *p, vf32 sums[ROWS][VECTORS], bool is_a53, bool looks_
     is_a53 ? load_high(p, now) : load_low(p, now);
     multiply(p, sums, slot * BETWEEN_LOADS + 1);
     if (!is_a53) insert_high(p, before);
-    if (slot == LOADS + 1 && looks_ahead) __asm__ volatile("add %0, %0, 16\n\tadd %1, %1, 16" : "+r"(p->at), "+r"(p->at_high));
+    if (slot == LOADS + 1 && looks_ahead)
+      __asm__ volatile("add %0, %0, 16\n\tadd %1, %1, 16" : "+r"(p->at), "+r"(p->at_high));
     multiply(p, sums, slot * BETWEEN_LOADS + 2);
     if (!is_a53) load_high(p, now);
     if (slot == LOADS && looks_ahead) __asm__ volatile("add %0, %0, 128" : "+r"(p->panel));
@@ -94,7 +98,8 @@ INLINE void turn(pipeline *p, vf32 sums[ROWS][VECTORS], bool is_a53, bool looks_
 }
 
 /* The last turn does not look ahead, since nothing may be read past a row's end. */
-INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *inputs, ptrdiff_t at, const float *weights, size_t turns) {
+INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *inputs, ptrdiff_t at,
+                     const float *weights, size_t turns) {
   pipeline p = {.at = at, .at_high = at + 8, .panel = weights};
   EACH(row, ROWS) {
     p.inputs[row] = inputs[row];
@@ -104,7 +109,8 @@ INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *i
     p.rows[i] = f32_load((const float *)(inputs[i] + at)), p.weights[i] = f32_load(weights + i * LANES);
     __asm__("" : "=w"(p.rows[4 + i]), "=w"(p.weights[4 + i]));
   }
-  NOT_UNROLLED while (--turns) turn(&p, sums, is_a53, true);
+  NOT_UNROLLED while (--turns)
+    turn(&p, sums, is_a53, true);
   turn(&p, sums, is_a53, false);
 }
 
@@ -117,4 +123,5 @@ INLINE void turns_on(bool is_a53, vf32 sums[ROWS][VECTORS], const char *const *i
 DEFINE(a53, true)
 DEFINE(a55, false)
 
-KERNELS(gemm_in_order, KERNEL("gemm_f32_a53", gemm_f32_a53, ROWS, COLUMNS, 1) KERNEL("gemm_f32_a55", gemm_f32_a55, ROWS, COLUMNS, 1))
+KERNELS(gemm_in_order,
+        KERNEL("gemm_f32_a53", gemm_f32_a53, ROWS, COLUMNS, 1) KERNEL("gemm_f32_a55", gemm_f32_a55, ROWS, COLUMNS, 1))

@@ -7,7 +7,9 @@
 
 /* With a lane FMA each row holds a vector of inputs, and 8 x 2 sums fill both pipes of the widest core. */
 enum {
-  ROWS = HAS_LANE_FMA ? 8 : REAL_LANES == 8 ? 6 : 4,
+  ROWS = HAS_LANE_FMA ? 8
+  : REAL_LANES == 8   ? 6
+                      : 4,
   VECTORS = 2,
   COLUMNS = VECTORS * REAL_LANES,
   MOST_CHAINS = 4,
@@ -26,7 +28,8 @@ INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const c
                        const real *weights) {
   bool by_lane = HAS_LANE_FMA && steps == REAL_LANES;
   vreal held[ROWS];
-  EACH(row, rows) if (by_lane) held[row] = real_load((const real *)(inputs[row] + at));
+  EACH(row, rows)
+    if (by_lane) held[row] = real_load((const real *)(inputs[row] + at));
   EACH(step, steps) {
     vreal panel[VECTORS];
     EACH(v, vectors) panel[v] = real_load(weights + step * COLUMNS + v * REAL_LANES);
@@ -39,19 +42,24 @@ INLINE void accumulate(tile_sums sums, int rows, int vectors, int steps, const c
 }
 
 /* Adds the residual, clamps and stores. Only the last vector may be partial. */
-INLINE void finish(const gemm_job *job, vreal sums[ROWS][VECTORS], int rows, int vectors, size_t columns, size_t offset) {
+INLINE void finish(const gemm_job *job, vreal sums[ROWS][VECTORS], int rows, int vectors, size_t columns,
+                   size_t offset) {
   const size_t stride = job->output_stride, last = columns - (vectors - 1) * REAL_LANES;
   const char *residual = job->residual;
   const float *bounds = (const float *)job->parameters;
   char *output = job->output;
   if (residual) {
     EACH(row, rows) {
-    const real *from = (const real *)(residual + offset + row * stride);
-    EACH(v, vectors) sums[row][v] += real_load_up_to(from + v * REAL_LANES, v < vectors - 1 ? REAL_LANES : last);
+      const real *from = (const real *)(residual + offset + row * stride);
+      EACH(v, vectors) sums[row][v] += real_load_up_to(from + v * REAL_LANES, v < vectors - 1 ? REAL_LANES : last);
+    }
   }
-  }
-  if (bounds[0] > -INFINITY) EACH(row, rows) EACH(v, vectors) sums[row][v] = real_at_least(sums[row][v], real_splat(bounds[0]));
-  if (bounds[1] < INFINITY) EACH(row, rows) EACH(v, vectors) sums[row][v] = real_at_most(sums[row][v], real_splat(bounds[1]));
+  if (bounds[0] > -INFINITY)
+    EACH(row, rows)
+      EACH(v, vectors) sums[row][v] = real_at_least(sums[row][v], real_splat(bounds[0]));
+  if (bounds[1] < INFINITY)
+    EACH(row, rows)
+      EACH(v, vectors) sums[row][v] = real_at_most(sums[row][v], real_splat(bounds[1]));
   EACH(row, rows) {
     real *to = (real *)(output + offset + row * stride);
     EACH(v, vectors) real_store_up_to(to + v * REAL_LANES, sums[row][v], v < vectors - 1 ? REAL_LANES : last);
@@ -64,7 +72,9 @@ INLINE void tile(const gemm_job *job, whole_turns scheduled, int rows, int vecto
   /* Without a lane FMA, more steps of depth in a turn gain nothing, and gcc spills as it interleaves them. */
   const int chains = chains_for(rows, vectors), steps = HAS_LANE_FMA ? REAL_LANES : chains;
   tile_sums sums;
-  EACH(chain, chains) EACH(row, rows) EACH(v, vectors) sums[chain][row][v] = chain ? (vreal){0} : real_load(bias + v * REAL_LANES);
+  EACH(chain, chains)
+    EACH(row, rows)
+      EACH(v, vectors) sums[chain][row][v] = chain ? (vreal){0} : real_load(bias + v * REAL_LANES);
 
   NOT_UNROLLED for (size_t tap = 0; tap < job->taps; tap++) {
     ptrdiff_t at = job->tap_offsets[tap];
@@ -82,7 +92,9 @@ INLINE void tile(const gemm_job *job, whole_turns scheduled, int rows, int vecto
       at += sizeof(real), weights += COLUMNS;
     }
   }
-  UNROLLED for (int chain = 1; chain < chains; chain++) EACH(row, rows) EACH(v, vectors) sums[0][row][v] += sums[chain][row][v];
+  UNROLLED for (int chain = 1; chain < chains; chain++)
+    EACH(row, rows)
+      EACH(v, vectors) sums[0][row][v] += sums[chain][row][v];
 
   finish(job, sums[0], rows, vectors, columns, offset);
 }
@@ -111,6 +123,7 @@ static __attribute__((noinline)) void last_rows(const gemm_job *job, size_t row)
 
 INLINE void gemm(const gemm_job *job, whole_turns scheduled) {
   size_t row = 0;
-  NOT_UNROLLED for (; job->rows - row >= ROWS; row += ROWS) strip(job, scheduled, ROWS, row);
+  NOT_UNROLLED for (; job->rows - row >= ROWS; row += ROWS)
+    strip(job, scheduled, ROWS, row);
   if (row < job->rows) last_rows(job, row);
 }

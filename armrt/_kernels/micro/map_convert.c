@@ -41,7 +41,9 @@ INLINE vi32 quantize(vf32 x, vf32 scale, vf32 zero_point, float low, float high)
   return i32_from_f32(f32_select(code > low, f32_clamp(code, f32_splat(low), f32_splat(high)), f32_splat(low)));
 }
 
-INLINE vu32 round_away_bits(vu32 bits, int count) { return (bits + ((1u << (count - 1)) - 1) + ((bits >> count) & 1)) >> count; }
+INLINE vu32 round_away_bits(vu32 bits, int count) {
+  return (bits + ((1u << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
+}
 
 #if defined(SIMD_NEON) && defined(__aarch64__)
 

@@ -72,7 +72,7 @@ static void look_up_i8(size_t count, void *out, const stream *in) {
 static void look_up_i8(size_t count, void *out, const stream *in) {
   const uint8_t *from = (const uint8_t *)in[0].data, *entries = (const uint8_t *)in[2].data;
   const size_t step = in[0].step;
-  _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) ((uint8_t *)out)[i] = entries[from[i * step]];
+  _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)((uint8_t *)out)[i] = entries[from[i * step]];
 }
 
 #endif

@@ -26,7 +26,8 @@ INLINE void softmax_rows(bool is_log, float *to, const float *from, size_t count
     float largest[MOST_ROWS], totals[MOST_ROWS];
     for (size_t row = 0; row < rows; row++) largest[row] = row_largest(from + row * length, length);
     for (size_t row = 0; row < rows; row++)
-      totals[row] = (float)row_sum(f32_exp_finite, from + row * length, length, largest[row], to + row * length, !is_log);
+      totals[row] =
+          (float)row_sum(f32_exp_finite, from + row * length, length, largest[row], to + row * length, !is_log);
     for (size_t row = 0, at = 0; row < rows; row++, at += length)
       if (is_log) rescale_row(to + at, from + at, length, largest[row], 1, -logf(totals[row]));
       else rescale_row(to + at, to + at, length, 0, 1 / totals[row], -0.f);

@@ -40,7 +40,8 @@ INLINE void start_sums(vi32 *sums, int vectors, const int32_t **data) {
 }
 
 INLINE void shift_sums(vi32 *sums, int vectors, const finishing *how) {
-  if (how->shift) EACH(v, vectors) sums[v] = (vi32)((vu32)sums[v] << how->shift);
+  if (how->shift)
+    EACH(v, vectors) sums[v] = (vi32)((vu32)sums[v] << how->shift);
 }
 
 /* Multiplies and adds apart, so that targets with no fused multiply-add round alike. */

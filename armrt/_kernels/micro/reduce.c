@@ -14,11 +14,13 @@
   }
 
 /* The parameter is a float32 that the sum is multiplied by. */
-EACH_ROW(sum_f32_rows, float, float, row_sum(f32_itself, row, length, 0, NULL, false) * *(const float *)shape->parameters)
+EACH_ROW(sum_f32_rows, float, float,
+         row_sum(f32_itself, row, length, 0, NULL, false) * *(const float *)shape->parameters)
 
 INLINE double row_product(const float *row, size_t length) {
   double product = 1;
-  NOT_UNROLLED for (size_t at = 0; at < length; at++) product *= row[at];
+  NOT_UNROLLED for (size_t at = 0; at < length; at++)
+    product *= row[at];
   return product;
 }
 EACH_ROW(product_f32_rows, float, float, row_product(row, length))

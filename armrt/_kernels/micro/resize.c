@@ -33,7 +33,8 @@ static void blend_f32(void *row, const void *upper, const void *lower, float sha
   const float *before = upper, *after = lower;
   float *to = row;
   (void)parameters;
-  NOT_UNROLLED for (; count >= 4 * LANES; count -= 4 * LANES, to += 4 * LANES, before += 4 * LANES, after += 4 * LANES) {
+  NOT_UNROLLED for (; count >= 4 * LANES;
+                    count -= 4 * LANES, to += 4 * LANES, before += 4 * LANES, after += 4 * LANES) {
     vf32 results[4];
     EACH(v, 4) results[v] = mix(f32_load(before + v * LANES), f32_load(after + v * LANES), share);
     EACH(v, 4) f32_store(to + v * LANES, results[v]);

@@ -18,7 +18,8 @@ INLINE vf32 fold_overlapping(vector_fold fold, const void *row, size_t size) {
     a = fold(a, fold(bytes_load(from), bytes_load(from + VECTOR_BYTES)));
     b = fold(b, fold(bytes_load(from + 2 * VECTOR_BYTES), bytes_load(from + 3 * VECTOR_BYTES)));
   }
-  NOT_UNROLLED for (; from < last; from += VECTOR_BYTES) b = fold(b, bytes_load(from));
+  NOT_UNROLLED for (; from < last; from += VECTOR_BYTES)
+    b = fold(b, bytes_load(from));
   return fold(a, b);
 }
 
@@ -60,7 +61,8 @@ INLINE double row_sum(vf32 (*term)(vf32), const float *row, size_t length, float
     NOT_UNROLLED for (; at + 4 * LANES <= end; at += 4 * LANES) {
       vf32 x[4];
       EACH(v, 4) x[v] = term(f32_load(row + at + v * LANES) - shift);
-      if (stores) EACH(v, 4) f32_store(terms + at + v * LANES, x[v]);
+      if (stores)
+        EACH(v, 4) f32_store(terms + at + v * LANES, x[v]);
       a += x[0] + x[1], b += x[2] + x[3];
     }
     NOT_UNROLLED for (; at < end; at += LANES) {

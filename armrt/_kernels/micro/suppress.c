@@ -12,8 +12,10 @@ typedef struct {
 } box_lanes;
 
 INLINE box_lanes box_splat(const float *corners) {
-  const vf32 y0 = f32_splat(corners[0]), x0 = f32_splat(corners[1]), y1 = f32_splat(corners[2]), x1 = f32_splat(corners[3]);
-  return (box_lanes){{f32_min(y0, y1), f32_min(x0, x1), f32_max(y0, y1), f32_max(x0, x1), f32_abs((y1 - y0) * (x1 - x0))}};
+  const vf32 y0 = f32_splat(corners[0]), x0 = f32_splat(corners[1]), y1 = f32_splat(corners[2]),
+             x1 = f32_splat(corners[3]);
+  return (box_lanes){
+      {f32_min(y0, y1), f32_min(x0, x1), f32_max(y0, y1), f32_max(x0, x1), f32_abs((y1 - y0) * (x1 - x0))}};
 }
 
 INLINE vf32 shared_length(const box_lanes *a, const box_lanes *b, int low, int high) {

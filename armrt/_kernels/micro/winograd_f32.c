@@ -13,7 +13,8 @@ INLINE void to_points(int size, const vf32 *d, vf32 *point) {
     point[0] = d[0] - d[2], point[1] = d[1] + d[2], point[2] = d[2] - d[1], point[3] = d[3] - d[1];
     return;
   }
-  vf32 even = d[4] - d[2], odd = d[3] - d[1], even_one = plus_times(d[4], d[2], -4), odd_one = plus_times(d[3], d[1], -4);
+  vf32 even = d[4] - d[2], odd = d[3] - d[1], even_one = plus_times(d[4], d[2], -4),
+       odd_one = plus_times(d[3], d[1], -4);
   point[0] = plus_times(even, d[0] - d[2], 4), point[5] = plus_times(d[5] - d[3], odd, -4);
   point[1] = even_one + odd_one, point[2] = even_one - odd_one;
   point[3] = plus_times(even, odd, 2), point[4] = plus_times(even, odd, -2);

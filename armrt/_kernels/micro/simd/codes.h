@@ -30,7 +30,6 @@ enum { BLOCK = 16, VECTORS = BLOCK / LANES, BLEND_BITS = 13 };
 typedef int8_t vi8 __attribute__((vector_size(BLOCK)));
 typedef uint64_t halves __attribute__((vector_size(BLOCK)));
 
-
 INLINE vi8 i8_splat(int8_t x) { return x - (vi8){0}; }
 
 INLINE vi8 i8_load(const void *from) {

@@ -27,24 +27,26 @@ enum { DEPTH = 8 };
 
 /* smmla keeps two columns of two rows in a vector. A lone row is paired with itself. */
 INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) {
-  EACH(pair, (rows + 1) / 2) EACH(v, vectors) {
-    int64x2_t upper = (int64x2_t)sums[2 * pair][v], lower = (int64x2_t)sums[2 * pair + 1][v];
-    sums[2 * pair][v] = (vi32)vzip1q_s64(upper, lower);
-    sums[2 * pair + 1][v] = (vi32)vzip2q_s64(upper, lower);
-  }
+  EACH(pair, (rows + 1) / 2)
+    EACH(v, vectors) {
+      int64x2_t upper = (int64x2_t)sums[2 * pair][v], lower = (int64x2_t)sums[2 * pair + 1][v];
+      sums[2 * pair][v] = (vi32)vzip1q_s64(upper, lower);
+      sums[2 * pair + 1][v] = (vi32)vzip2q_s64(upper, lower);
+    }
 }
 
 INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const factor *const *inputs,
                      const int8_t *weights, bool full_range) {
   (void)full_range;
-  EACH(step, depth / DEPTH) EACH(pair, (rows + 1) / 2) {
-    const factor *upper = inputs[2 * pair], *lower = inputs[2 * pair + (rows > 1)];
-    int8x16_t x = vcombine_s8(vld1_s8(upper + step * DEPTH), vld1_s8(lower + step * DEPTH));
-    EACH(v, 2 * vectors) {
-      vi32 *sum = &sums[2 * pair + v % 2][v / 2];
-      *sum = vmmlaq_s32(*sum, x, vld1q_s8(weights + (step * DEPTH + v) * BLOCK));
+  EACH(step, depth / DEPTH)
+    EACH(pair, (rows + 1) / 2) {
+      const factor *upper = inputs[2 * pair], *lower = inputs[2 * pair + (rows > 1)];
+      int8x16_t x = vcombine_s8(vld1_s8(upper + step * DEPTH), vld1_s8(lower + step * DEPTH));
+      EACH(v, 2 * vectors) {
+        vi32 *sum = &sums[2 * pair + v % 2][v / 2];
+        *sum = vmmlaq_s32(*sum, x, vld1q_s8(weights + (step * DEPTH + v) * BLOCK));
+      }
     }
-  }
 }
 
 #else
@@ -65,10 +67,11 @@ INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, con
   (void)full_range;
   int8x16_t held[TILE_ROWS];
   EACH(row, rows) held[row] = first_codes(inputs[row], depth);
-  EACH(step, depth / DEPTH) EACH(v, vectors) {
-    int8x16_t panel = vld1q_s8(weights + (step * VECTORS + v) * BLOCK);
-    EACH(row, rows) sums[row][v] = dot_by_lane(sums[row][v], panel, held[row], step);
-  }
+  EACH(step, depth / DEPTH)
+    EACH(v, vectors) {
+      int8x16_t panel = vld1q_s8(weights + (step * VECTORS + v) * BLOCK);
+      EACH(row, rows) sums[row][v] = dot_by_lane(sums[row][v], panel, held[row], step);
+    }
 }
 
 #endif

@@ -40,8 +40,8 @@ INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, con
   EACH(row, rows) held[row] = vreinterpret_s16_s8(vget_low_s8(first_codes(inputs[row], depth)));
   EACH(step, (depth + DEPTH) / (2 * DEPTH)) {
     int8x16_t panel[2][VECTORS / 2];
-    EACH(i, depth > DEPTH ? 2 : 1) EACH(v, vectors / 2)
-      panel[i][v] = vld1q_s8(weights + (step * VECTORS + 2 * i + v) * BLOCK);
+    EACH(i, depth > DEPTH ? 2 : 1)
+      EACH(v, vectors / 2) panel[i][v] = vld1q_s8(weights + (step * VECTORS + 2 * i + v) * BLOCK);
     EACH(row, rows) {
       __asm__ volatile("" : "+w"(held[row]) : : "memory");
       int8x16_t first = vreinterpretq_s8_s16(step ? vdupq_lane_s16(held[row], 2) : vdupq_lane_s16(held[row], 0));

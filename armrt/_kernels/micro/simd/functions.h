@@ -9,7 +9,8 @@
 /* Horner's rule, with the highest coefficient first. */
 INLINE vf32 f32_polynomial(vf32 x, const float *coefficients, int count) {
   vf32 sum = f32_splat(coefficients[0]);
-  UNROLLED for (int i = 1; i < count; i++) sum = f32_fma(sum, x, f32_splat(coefficients[i]));
+  UNROLLED for (int i = 1; i < count; i++)
+    sum = f32_fma(sum, x, f32_splat(coefficients[i]));
   return sum;
 }
 #define POLYNOMIAL(x, ...) \
