@@ -28,7 +28,9 @@ static void copy_cells(TILE) {
   /* Knowing the range of `run`, the compiler takes the branches of copy_run out of each loop. */
 #define RUNS(least, most) if (run >= least && run <= most) copy_cells_of(run, to, from, rows, columns, steps); else
   RUNS(1, 1)
-  RUNS(2, 3) RUNS(4, 4) RUNS(5, 7) RUNS(8, 8) RUNS(9, 15) RUNS(16, 16) RUNS(17, 32) RUNS(33, 64)
+  RUNS(2, 3)
+  RUNS(4, 4)
+  RUNS(5, 7) RUNS(8, 8) RUNS(9, 15) RUNS(16, 16) RUNS(17, 32) RUNS(33, 64)
       copy_cells_of(run, to, from, rows, columns, steps);
 }
 
