@@ -1,7 +1,7 @@
 """Moves elements of any size: by strides fixed at load, or by indices found at run time."""
 
 from libc.math cimport isnan
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t, uint64_t
 from libc.string cimport memcpy
 
 from .step cimport bind
@@ -166,6 +166,7 @@ cdef struct Scatter:
 ctypedef fused number:
     float
     int64_t
+    uint64_t
 
 
 cdef void combine(int kind, number *to, const number *updates, Py_ssize_t count) noexcept nogil:
@@ -197,6 +198,8 @@ cdef int scatter_task(const void *arguments, char *const *operands, Py_ssize_t t
             copy_run(to, updates, run)
         elif plan.is_real:
             combine(plan.kind, <float *>to, <const float *>updates, run // sizeof(float))
+        elif plan.kind in (ADD, MUL):  # they must wrap, which C promises only of unsigned numbers
+            combine(plan.kind, <uint64_t *>to, <const uint64_t *>updates, run // sizeof(uint64_t))
         else:
             combine(plan.kind, <int64_t *>to, <const int64_t *>updates, run // sizeof(int64_t))
     return 0
