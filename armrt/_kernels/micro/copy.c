@@ -26,12 +26,21 @@ INLINE void copy_cells_of(size_t run, TILE) {
 static void copy_cells(TILE) {
   const size_t run = steps->run;
   /* Knowing the range of `run`, the compiler takes the branches of copy_run out of each loop. */
-#define RUNS(least, most) if (run >= least && run <= most) copy_cells_of(run, to, from, rows, columns, steps); else
+#define RUNS(least, most)                               \
+  if (run >= least && run <= most) {                    \
+    copy_cells_of(run, to, from, rows, columns, steps); \
+    return;                                             \
+  }
   RUNS(1, 1)
   RUNS(2, 3)
   RUNS(4, 4)
-  RUNS(5, 7) RUNS(8, 8) RUNS(9, 15) RUNS(16, 16) RUNS(17, 32) RUNS(33, 64)
-      copy_cells_of(run, to, from, rows, columns, steps);
+  RUNS(5, 7)
+  RUNS(8, 8)
+  RUNS(9, 15)
+  RUNS(16, 16)
+  RUNS(17, 32)
+  RUNS(33, 64)
+  copy_cells_of(run, to, from, rows, columns, steps);
 }
 
 /* The columns are adjacent bytes on both sides. */
