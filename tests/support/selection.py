@@ -9,7 +9,7 @@ import pytest
 # Not every board has a wheel of these.
 _MISSING_PEER = re.compile(
     r"ModuleNotFoundError: No module named "
-    r"'(ai_edge_litert|cv2|PIL|onnx|onnxruntime|pyopencl|safetensors|tflite|tosa\w*)'"
+    r"'(ai_edge_litert|cv2|flatbuffers|PIL|onnx|onnxruntime|pyopencl|safetensors|tflite|tosa\w*)'"
 )
 
 
