@@ -24,13 +24,14 @@ bench: .venv/test.group .venv/bench.group .venv/armrt
 fuzz: .venv/test.group .venv/armrt
 	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests "$(BIN)/python" -m support.fuzzing $(ARGS)
 
+# import-linter must see the source folder, which an editable install would hide.
 lint: .venv/test.group .venv/lint.group
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/cython-lint" $$(find armrt -name '*.pyx' -o -name '*.pxd')
 	"$(BIN)/clang-format" --dry-run --Werror $$(find armrt tests -name '*.[ch]')
 	"$(BIN)/mypy"
-	"$(BIN)/lint-imports" --no-cache --no-logo
+	MESONPY_EDITABLE_SKIP="$$(printf '%s:' "$(CURDIR)"/build/cp*)" "$(BIN)/lint-imports" --no-cache --no-logo
 
 .venv/created:
 	$(PYTHON) -m venv .venv
