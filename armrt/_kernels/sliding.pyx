@@ -33,14 +33,15 @@ cdef struct Pool:  # steps are in bytes; a unit of work is one span of one row, 
     uintptr_t function
     Py_ssize_t height, width, channels, spans, block, blocks
     Py_ssize_t from_itemsize, to_itemsize
-    Py_ssize_t image_step, pixel_step, row_step, column_step
+    Py_ssize_t image_step, line_step, pixel_step  # from one output to the next
+    Py_ssize_t row_step, column_step  # from one tap to the next
     Py_ssize_t units, per_task
 
 
 cdef int pool_task(const void *arguments, char *const *operands, Py_ssize_t task, char *scratch) noexcept nogil:
     cdef const Pool *plan = <const Pool *>arguments
-    cdef const Span *rows = <const Span *>operands[1]
-    cdef const Span *spans = rows + plan.height
+    cdef const Span *spans = <const Span *>operands[1]
+    cdef const Span *band = spans + plan.spans
     cdef Py_ssize_t first = task * plan.per_task, block = first % plan.blocks, span = first // plan.blocks % plan.spans
     cdef Py_ssize_t row = first // plan.blocks // plan.spans, image = row // plan.height, channel, at, _unit
     cdef pool_run run
@@ -48,17 +49,19 @@ cdef int pool_task(const void *arguments, char *const *operands, Py_ssize_t task
     run.row_step, run.column_step, run.parameters = plan.row_step, plan.column_step, operands[0]
     row %= plan.height
     for _unit in range(min(plan.per_task, plan.units - first)):
+        while row >= band.start + band.count:
+            band += 1
         channel = block * plan.block
         run.pixels, run.channels = spans[span].count, min(plan.block, plan.channels - channel)
         if plan.pixel_step == run.channels * plan.from_itemsize:  # adjacent pixels are just more channels
             run.pixels, run.channels = 1, run.pixels * run.channels
-        run.rows, run.columns = rows[row].taps, spans[span].taps
-        run.divisor = rows[row].divisor * spans[span].divisor
+        run.rows, run.columns = band.taps, spans[span].taps
+        run.divisor = band.divisor * spans[span].divisor
         at = ((image * plan.height + row) * plan.width + spans[span].start) * plan.channels + channel
         (<pool_function>plan.function)(
             operands[3] + at * plan.to_itemsize,
-            operands[2] + image * plan.image_step + rows[row].offset + spans[span].offset
-            + channel * plan.from_itemsize,
+            operands[2] + image * plan.image_step + band.offset + spans[span].offset
+            + (band.taps > 0) * (row - band.start) * plan.line_step + channel * plan.from_itemsize,
             &run,
         )
         block += 1
@@ -67,12 +70,12 @@ cdef int pool_task(const void *arguments, char *const *operands, Py_ssize_t task
         if span == plan.spans:
             span, row = 0, row + 1
         if row == plan.height:
-            row, image = 0, image + 1
+            row, image, band = 0, image + 1, spans + plan.spans
     return 0
 
 
 def pool(Pool arguments):
-    """The operands are the parameters, the spans (one a row, and then those of a row), the input and the output."""
+    """The operands are the parameters, the spans (across, and then down), the input and the output."""
     return bind(pool_task, &arguments, sizeof(arguments))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -123,18 +123,35 @@ class Conv(Window):
 
 
 @dataclass(frozen=True)
-class ConvTranspose(Window):
-    """Spreads each pixel of x through weights [outputs, *window, inputs / groups], plus a bias.
+class Spread(Window):
+    """A window that writes: pixel i and tap t land on `i * stride + t * dilation`.
 
-    Pixel i and tap t land on `i * stride + t * dilation`. `pads` are then cropped from the result;
-    a negative one extends it instead.
+    `pads` are then cropped from the result; a negative one extends it instead.
     """
-
-    groups: int = 1
 
     def _uncropped(self, space: Shape, window: Shape) -> Shape:
         axes = zip(space, self.strides, self.spans(window), strict=True)
         return tuple((size - 1) * stride + span for size, stride, span in axes)
+
+    def _cropped(self, space: Shape, window: Shape) -> Shape:
+        return tuple(size - sum(pad) for size, pad in zip(self._uncropped(space, window), self.pads, strict=True))
+
+    def _overlap_add(self, shape: Shape, window: Shape, image_of: Callable[[Shape], Array]) -> Array:
+        """Adds up, in float64, an image of this shape for each tap."""
+        total = np.zeros((shape[0], *self._uncropped(shape[1:-1], window), shape[-1]))
+        for tap, under in self.taps(window, shape[1:-1]):
+            total[under] += image_of(tap)
+        pads = np.array([(0, 0), *self.pads, (0, 0)])
+        total = np.pad(total, np.maximum(-pads, 0))
+        crops = zip(np.maximum(pads, 0), total.shape, strict=True)
+        return total[tuple(slice(before, size - after) for (before, after), size in crops)]
+
+
+@dataclass(frozen=True)
+class ConvTranspose(Spread):
+    """Spreads each pixel of x through weights [outputs, *window, inputs / groups], plus a bias."""
+
+    groups: int = 1
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         _check_weights(inputs, self.groups)
@@ -143,20 +160,14 @@ class ConvTranspose(Window):
         full = self._uncropped(x.shape[1:-1], weights.shape[1:-1])
         check_sides(full)
         check_size((x.shape[0], *full, weights.shape[0]))
-        space = [size - sum(pad) for size, pad in zip(full, self.pads, strict=True)]
+        space = self._cropped(x.shape[1:-1], weights.shape[1:-1])
         require(min(*space, *x.shape[1:-1]) > 0, "nothing is left of the result")
         return [TensorType((x.shape[0], *space, weights.shape[0]))]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         x, weights, *bias = inputs
-        space, window, by_tap = x.shape[1:-1], weights.shape[1:-1], np.moveaxis(weights, 0, -2)
-        total = np.zeros((len(x), *self._uncropped(space, window), len(weights)))
-        for tap, under in self.taps(window, space):
-            total[under] += _mix_channels(x, by_tap[tap], self.groups)
-        pads = np.array([(0, 0), *self.pads, (0, 0)])
-        total = np.pad(total, np.maximum(-pads, 0))
-        crops = zip(np.maximum(pads, 0), total.shape, strict=True)
-        total = total[tuple(slice(before, size - after) for (before, after), size in crops)]
+        shape, window, by_tap = (*x.shape[:-1], len(weights)), weights.shape[1:-1], np.moveaxis(weights, 0, -2)
+        total = self._overlap_add(shape, window, lambda tap: _mix_channels(x, by_tap[tap], self.groups))
         return [total + bias[0] if bias else total]
 
     def multiply_adds(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
@@ -187,8 +198,11 @@ class Pool(Window):
 
     def counts(self, axis: int, size: int, positions: int) -> Array:
         """How many taps count at each position along a spatial axis. The divisor is their product."""
+        return self.counts_at(axis, size, np.arange(positions))
+
+    def counts_at(self, axis: int, size: int, positions: Array) -> Array:
         before, after = self.counted[axis] if self.counted else (0, 0)
-        starts = np.arange(positions) * self.strides[axis] - self.pads[axis][0]
+        starts = positions * self.strides[axis] - self.pads[axis][0]
         first, end = (-((starts - edge) // self.dilations[axis]) for edge in (-before, size + after))
         return np.asarray(np.maximum(np.minimum(end, self.window[axis]) - np.maximum(first, 0), 1))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from armrt.core import Reinterpret, convert
-from armrt.graph import Value
+from armrt.graph import Value, constant
 from armrt.tensor import BOOL, FLOAT32, INT8, INT64, UINT8, TensorType
 
 SUFFIXES = {FLOAT32: "f32", INT8: "i8", UINT8: "u8", INT64: "i64"}
@@ -29,3 +31,22 @@ def restored(x: Value, tensor: TensorType) -> Value:
     if x.dtype.itemsize == 1:
         return Reinterpret(tensor.dtype, tensor.quant)(x)
     return convert(x, tensor.dtype, tensor.quant)
+
+
+def zero_of(x: Value) -> Value:
+    return constant(x.quant.zero_point if x.quant else np.zeros((), x.dtype), x.dtype, x.quant)
+
+
+def is_per_axis(x: Value) -> bool:
+    return x.quant is not None and x.quant.axis is not None
+
+
+def per_tensor(x: Value) -> Value:
+    return convert(x, FLOAT32) if is_per_axis(x) else x
+
+
+def per_output(x: Value) -> Value:
+    """Weights whose scales, if they are several, follow the outputs and have no zero points."""
+    if x.quant is not None and x.quant.axis is not None and (x.quant.axis != 0 or x.quant.zero_point.any()):
+        return convert(x, FLOAT32)
+    return x

@@ -10,7 +10,7 @@ from armrt.core import Conv, ConvTranspose, MatMul, elementwise
 from armrt.core.expression import call, clamp
 from armrt.cpu.machine import kernels_of, runnable_targets
 from armrt.tensor import TensorType
-from support.engines import Engine, Tensor
+from support.engines import TRANSPOSED_FORMS, Engine, Tensor, graph_of, transposed_as
 
 EPILOGUES = {
     "none": lambda y, other: y,
@@ -66,6 +66,36 @@ def test_any_geometry(engine, kind, rank, data, groups, epilogue, constant, has_
     images, inputs, outputs = (data.draw(st.integers(1, most)) for most in (2, 9, 19))
     shapes = (images, *space, groups * inputs), (groups * outputs, *window, inputs)
     check(engine, kind(*geometry, groups), *shapes, epilogue, constant, has_bias)
+
+
+@pytest.mark.parametrize("form", TRANSPOSED_FORMS)
+@given(data=st.data(), rank=st.integers(1, 3), groups=st.integers(1, 2), constant=st.booleans())
+def test_each_form_of_a_transposed_convolution(cpu_engine, form, data, rank, groups, constant):
+    (strides, _, pads), space, window = data.draw(geometries(rank, -2))
+    dilations = tuple(data.draw(st.integers(1, 6)) for _ in range(rank))
+    inputs, outputs = (data.draw(st.integers(1, most)) for most in (3, 9))
+    shapes = (2, *space, groups * inputs), (groups * outputs, *window, inputs)
+    with transposed_as(form):
+        check(cpu_engine, ConvTranspose(strides, dilations, pads, groups), *shapes, "silu", constant)
+
+
+WASTEFUL = {
+    "from one pixel": (ConvTranspose((1, 1), (1, 1), ((0, 0), (0, 0))), (1, 1, 1, 100), (32, 4, 4, 100)),
+    "dilated": (ConvTranspose((1,), (300,), ((0, 0),)), (1, 2000, 8), (8, 3, 8)),
+    "dilated and strided": (ConvTranspose((2,), (20_001,), ((5, 0),)), (1, 9, 3), (2, 2, 3)),
+    "long window": (ConvTranspose((1, 1), (1, 1), ((0, 0), (0, 0))), (1, 2, 3, 1), (2, 2, 300, 1)),
+    "long stride": (ConvTranspose((500,), (1,), ((0, 0),)), (1, 4, 3), (2, 2, 3)),
+    "plain, on padding": (Conv((1, 1), (2, 1), ((3, 0), (700, 598)), 2), (1, 2, 3, 8), (4, 2, 600, 4)),
+}
+
+
+@pytest.mark.parametrize(("op", "x_shape", "weights_shape"), WASTEFUL.values(), ids=WASTEFUL)
+def test_few_zeros_are_multiplied(op, x_shape, weights_shape):
+    engine, weights = Engine("cpu"), Tensor(ones(*weights_shape), is_constant=True)
+    check(engine, op, x_shape, weights_shape)
+    graph, inputs = graph_of(op, ones(*x_shape), weights)
+    steps = engine.compile(graph)._compiler.for_inputs(inputs).executable.steps
+    assert sum(step.multiply_adds for step in steps) <= 2 * np.prod([*x_shape[:-1], *weights_shape])
 
 
 @pytest.mark.parametrize(("target", "kernel"), table_entries("gemm_f"), ids=name_of)

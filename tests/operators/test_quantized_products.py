@@ -11,7 +11,7 @@ from armrt import InputError, Quant
 from armrt.core import Conv, ConvTranspose, MatMul, convert, elementwise
 from armrt.core.expression import clamp
 from armrt.tensor import INT8, INT16, UINT8, TensorType
-from support.engines import Engine, Tensor, graph_of
+from support.engines import TRANSPOSED_FORMS, Engine, Tensor, graph_of, transposed_as
 from support.tensors import random_tensor
 
 POINTWISE = Conv((1, 1), (1, 1), ((0, 0), (0, 0)))
@@ -92,6 +92,24 @@ def test_convolution(cpu_engine, kind, geometry, space, window, groups, channels
     inputs, outputs = channels
     shapes = (2, *space, groups * inputs), (groups * outputs, *window, inputs)
     check(cpu_engine, kind(*geometry, groups), *shapes, **variant)
+
+
+@given(geometries, spaces, windows, st.integers(1, 2), pairs(st.integers(1, 9)), variants)
+def test_transposed_convolution_as_patches(cpu_engine, geometry, space, window, groups, channels, variant):
+    shapes = (2, *space, groups * channels[0]), (groups * channels[1], *window, channels[0])
+    with transposed_as("patches"):
+        check(cpu_engine, ConvTranspose(*geometry, groups), *shapes, **variant)
+
+
+@pytest.mark.parametrize("form", TRANSPOSED_FORMS)
+def test_a_transposed_convolution_adds_overlaps_exactly(cpu_engine, form):
+    """Two taps cancel but for one part in fifty million, which float32 would lose."""
+    x, weights = np.full((1, 2, 3001), 127, INT8), np.full((1, 2, 3001), 127, INT8) * np.int8([[1], [-1]])
+    x[0, :, 0], weights[0, :, 0] = 1, (1, 0)
+    with transposed_as(form):
+        operands = Tensor(x, Quant(1)), Tensor(weights, Quant(1), is_constant=True)
+        (y,) = cpu_engine.run(ConvTranspose((1,), (1,), ((1, 1),)), *operands)
+    assert y.item() == 1
 
 
 @given(st.integers(1, 14), st.integers(1, 70), st.integers(1, 50), variants)

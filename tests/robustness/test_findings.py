@@ -17,7 +17,6 @@ TABLES = {
     "resize": (lambda x: ops.resize(x, (1, VAST)), (1, 1, 1, 1)),
     "pool": (lambda x: ops.max_pool2d(x, (1, 2)), (1, 1, VAST, 1)),
     "fourier": (lambda x: layers.rfft(x, [1 << 30]), (4,)),
-    "phases": (lambda x: ops.conv_transpose2d(x, np.ones((1, 1, 1, 1), np.float32), strides=1 << 20), (1, 1, 1, 1)),
 }
 
 

@@ -115,6 +115,14 @@ class Engine:
         return outputs
 
 
+TRANSPOSED_FORMS = {"phases": np.inf, "patches": -1}
+
+
+def transposed_as(form):
+    """Makes the CPU choose this form for a transposed convolution, whatever it costs."""
+    return mock.patch("armrt.cpu.transposed._cost_of_patches", return_value=TRANSPOSED_FORMS[form])
+
+
 CPU_ENGINES = [*(Engine("cpu", target) for target in runnable_targets()), Engine("cpu", runnable_targets()[-1], 3)]
 GPU_ENGINE = Engine("gpu")
 ENGINES = [*CPU_ENGINES, GPU_ENGINE]

@@ -39,7 +39,7 @@ def reduce(op: Reduce, layer: Layer) -> Value | None:
     runs, count = adjacent_runs(x.shape, op.axes), x.type.size // layer.outputs[0].size
     divisor = count if op.kind == "mean" else 1
     if len(runs) == 1 and runs[0][2] >= _FEWEST_CHANNELS and count <= _LONGEST_WINDOW:
-        return _summed(Reshape(runs[0])(signed(x)), STILL, Sweep(count, count, count, 1, 0, [divisor]), layer)
+        return _summed(Reshape(runs[0])(signed(x)), STILL, Sweep.of_parts(count, count, divisor), layer)
     # Whole numbers add up exactly in float32 too, in any order, as far as 2^24.
     scale, zero_point = scale_and_zero(x.type)
     steps = elementwise(lambda step: step, Reinterpret(x.dtype, Quant(1, zero_point))(x))

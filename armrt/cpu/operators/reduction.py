@@ -41,7 +41,7 @@ def _folded(name: str, x: Value, divisor: int, machine: Machine) -> Value:
     # A long fold is a tree of short ones, which is more accurate, stays in cache and divides among threads.
     window = length if length <= _LONGEST_FOLD else _PARTIAL_FOLD
     parts = divide_up(length, window)
-    sweep = Sweep(length, window, window, 1, 0, [divisor if parts == 1 else 1] * parts)
+    sweep = Sweep.of_parts(length, window, divisor if parts == 1 else 1)
     x = slide(f"pool_{name}", x, STILL, sweep, x.type.with_shape((outer, parts, inner)), machine)
     return x if parts == 1 else _folded(name, x, divisor, machine)
 
