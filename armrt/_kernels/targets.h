@@ -21,11 +21,22 @@ static const micro_table micro_tables[] = {MICRO_FILES(LIST){0}};
 #include <sys/auxv.h>
 /* The bits of the kernel's uapi/asm/hwcap.h, which older C libraries lack. */
 static inline bool has_all(unsigned long word, unsigned long bits) { return (getauxval(word) & bits) == bits; }
+#elif defined(__x86_64__)
+#include <cpuid.h>
+/* Asks the processor, because with zig's run-time library __builtin_cpu_supports is always false. */
+static inline bool has_avx2_and_fma(void) {
+  enum { FEATURES = bit_FMA | bit_AVX | bit_OSXSAVE, VECTOR_REGISTERS = 6 };
+  unsigned a, b, c, d;
+  if (!__get_cpuid(1, &a, &b, &c, &d) || (c & FEATURES) != FEATURES) return false;
+  __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0)); /* the registers that the system saves */
+  if ((a & VECTOR_REGISTERS) != VECTOR_REGISTERS) return false;
+  return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
+}
 #endif
 
 static inline bool cpu_can_run(const char *target) {
 #if defined(__x86_64__)
-  if (!strcmp(target, "avx2")) return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (!strcmp(target, "avx2")) return has_avx2_and_fma();
 #elif defined(__aarch64__)
   enum { ATOMICS = 1 << 8, FPHP = 1 << 9, ASIMDHP = 1 << 10, ASIMDRDM = 1 << 12, ASIMDDP = 1 << 20, I8MM = 1 << 13 };
   bool has_dot = has_all(AT_HWCAP, ATOMICS | FPHP | ASIMDHP | ASIMDRDM | ASIMDDP);

@@ -1,6 +1,8 @@
 """The choice of kernel target. cross/test.py runs this on each emulated core."""
 
 import os
+import platform
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +22,8 @@ def test_the_best_target_is_the_default(monkeypatch):
     assert chosen_target() == [name for name in NAMES if name in built and targets.can_run(name)][-1]
     if expected := os.environ.get("ARMRT_EXPECTED_TARGET"):  # from whoever knows which core this is
         assert [name for name in NAMES if targets.can_run(name)][-1] == expected
+    elif platform.machine() == "x86_64":
+        assert targets.can_run("avx2") == ({"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split()))
 
 
 @pytest.mark.parametrize("name", [*(name for name in NAMES if not targets.can_run(name)), "sve"])
