@@ -23,7 +23,7 @@ def devices() -> list[cl.Device]:
     try:
         import pyopencl as cl  # noqa: PLC0415 - optional, and slow to import
     except ImportError as error:
-        raise DeviceError(f"pyopencl cannot be imported ({error}); install it with: pip install 'armrt[gpu]'") from None
+        raise DeviceError(f"pyopencl cannot be imported ({error}); install it with: pip install pyopencl") from None
     found: list[cl.Device] = []
     with suppress(cl.Error):  # OpenCL reports an empty list as an error
         for platform in cl.get_platforms():

@@ -16,7 +16,7 @@ try:
     from tosa_tools import tosa_reference_model, tosa_serializer
 except ImportError as error:
     raise UnsupportedError(
-        f"TOSA needs Arm's tosa-tools, on Python 3.11 or later: pip install 'armrt[tosa]' ({error})"
+        f"TOSA needs Arm's tosa-tools, on Python 3.11 or later: pip install tosa-tools ({error})"
     ) from error
 
 _VERSION_1_0 = {"targetMajor": 1, "targetMinor": 0, "targetPatch": 0, "targetDraft": False}

@@ -42,7 +42,7 @@ def test_without_a_device_the_gpu_alone_raises(graph, board):
 
 def test_missing_pyopencl(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
-    assert "pip install 'armrt[gpu]'" in describe_devices()[0]
+    assert "pip install pyopencl" in describe_devices()[0]
 
 
 def test_missing_driver(board):
