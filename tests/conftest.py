@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -34,3 +37,12 @@ def small_steps_use_threads():
     """Tests have small tensors, which would otherwise never be divided among threads."""
     with mock.patch("armrt.cpu.machine._LEAST_TASK_CYCLES", 8):
         yield
+
+
+@pytest.fixture(scope="session")
+def example_plugin(tmp_path_factory):
+    """A folder in which examples/blas_backend is installed."""
+    folder = tmp_path_factory.mktemp("plugin")
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", folder, Path(__file__).parents[1] / "examples/blas_backend"], check=True)
+    return folder

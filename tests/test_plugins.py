@@ -1,6 +1,5 @@
 """Back ends from other packages, found through their entry points."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -21,17 +20,9 @@ def relu(**options):
     return armrt.compile(build(ops.relu, (X.shape, X.dtype)), **options)
 
 
-@pytest.fixture(scope="module")
-def example_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("example")
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-deps", "--no-build-isolation"]
-    subprocess.run([*pip, "--target", folder, ROOT / "examples/blas_backend"], check=True)
-    return folder
-
-
 @pytest.fixture
-def example(example_folder, monkeypatch):
-    monkeypatch.syspath_prepend(example_folder)
+def example(example_plugin, monkeypatch):
+    monkeypatch.syspath_prepend(example_plugin)
 
 
 @pytest.fixture
@@ -154,5 +145,5 @@ def test_an_unknown_name_lists_the_plugins_too(install):
 
 def test_tosa_without_its_extra_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "tosa_tools", None)
-    with pytest.raises(armrt.UnsupportedError, match=r"pip install 'armrt\[tosa\]'"):
+    with pytest.raises(armrt.UnsupportedError, match="pip install tosa-tools"):
         relu(backends="tosa")

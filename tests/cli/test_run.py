@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import armrt
-from support.command_line import color_classifier, copier, data_of, refusal, saved, text_of
+from support.command_line import color_classifier, copier, data_of, detector, refusal, saved, text_of
 from support.corpus import corpus_file
-from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, write
+from support.tflite_writer import Operator, Tensor, feed, write
 
 X = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
 
@@ -17,15 +17,6 @@ X = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
 def subtracter():
     a, b = feed(X, name="a"), feed(X, name="b")
     return saved("model", write(Operator("SUB", [a, b], [Tensor(name="file")])))
-
-
-def detector():
-    """Finds class 1 in the lower left quarter, and class 0 faintly, in the form of TFLite's SSD outputs."""
-    image = feed(np.zeros((1, 8, 8, 3), "uint8"), 1 / 255)
-    answers = [[[[0.5, 0, 1, 0.5], [0, 0, 1, 1]]], [[1.0, 0]], [[0.9, 0.3]], [2.0]]
-    operators = [Operator("ABS", [const(answer)], [Tensor()]) for answer in answers]
-    outputs = [operator.outputs[0] for operator in operators]
-    return saved("detector", write(Subgraph(*operators, inputs=[image], outputs=outputs)))
 
 
 def test_a_photo_gets_the_models_own_labels():

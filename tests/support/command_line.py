@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armrt.cli import main
-from support.tflite_writer import Operator, Tensor, feed, write
+from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, write
 
 
 class Outcome(NamedTuple):
@@ -72,3 +72,12 @@ def color_classifier(labels=b"red\ngreen\nblue\n"):
         with zipfile.ZipFile(file, "a") as archive:
             archive.writestr("labels.txt", labels)
     return saved("colors.tflite", file.getvalue())
+
+
+def detector():
+    """Finds class 1 in the lower left quarter, and class 0 faintly, in the form of TFLite's SSD outputs."""
+    image = feed(np.zeros((1, 8, 8, 3), "uint8"), 1 / 255)
+    answers = [[[[0.5, 0, 1, 0.5], [0, 0, 1, 1]]], [[1.0, 0]], [[0.9, 0.3]], [2.0]]
+    operators = [Operator("ABS", [const(answer)], [Tensor()]) for answer in answers]
+    outputs = [operator.outputs[0] for operator in operators]
+    return saved("detector", write(Subgraph(*operators, inputs=[image], outputs=outputs)))

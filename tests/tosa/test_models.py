@@ -7,6 +7,7 @@ import armrt
 from armrt import ops
 from armrt.cli import main
 from armrt.tosa import tools
+from support import manual
 from support.building import build
 from support.corpus import corpus_file
 from support.tosa import exported, validated
@@ -97,3 +98,8 @@ def test_each_step_is_timed_and_a_run_prints_nothing(capfd):
     assert [seconds > 0 for seconds in executable.time_steps([X], [result])] == [True, True]
     np.testing.assert_array_equal(result, model(X))
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_manuals_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual.run_examples(manual.ROOT / "docs/tosa.md")
