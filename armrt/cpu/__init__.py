@@ -10,7 +10,7 @@ from armrt.cpu import operators  # noqa: F401 - importing registers the lowering
 from armrt.cpu.executable import CpuExecutable, build
 from armrt.cpu.lowering import has_lowering
 from armrt.cpu.machine import Machine
-from armrt.cpu.views import needs_no_kernel
+from armrt.cpu.views import RENAMINGS
 from armrt.graph import Graph, Node
 from armrt.tensor import Array
 
@@ -21,10 +21,12 @@ class Cpu:
         self._packed: WeakValueDictionary[object, Array] = WeakValueDictionary()  # kept alive by programs
 
     def refuses(self, node: Node) -> str | None:
+        if has_lowering(node.op) or isinstance(node.op, RENAMINGS):
+            return None
         if isinstance(node.op, If | While):
             inner = (self.refuses(x) for graph in vars(node.op).values() for x in graph.nodes())
             return next(filter(None, inner), None)
-        return None if has_lowering(node.op) or needs_no_kernel(node) else f"it has no kernel for {node.op.name}"
+        return f"it has no kernel for {node.op.name}"
 
     def compile(self, graph: Graph) -> CpuExecutable:
         return build(graph, self._machine, self._packed)

@@ -2,7 +2,7 @@
 
 A lowering is a function that rebuilds one node out of `Launch`es and simpler core operators, which are
 lowered in their turn. So packing weights is ordinary padding and transposing: it folds when they are
-constant, and becomes steps of the program when they arrive as inputs.
+constant, and becomes steps of the program when they arrive as inputs. Of those it sees only the types.
 """
 
 from __future__ import annotations
@@ -15,18 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armrt._kernels import Kernel
-from armrt.backend import Step
 from armrt.core import ConvTranspose, Fused, Map, convert
 from armrt.core.elementwise import anchor_of
-from armrt.cpu.depth_first import run_depth_first
-from armrt.cpu.half import use_half_precision
 from armrt.cpu.machine import Machine
-from armrt.cpu.simplify import simplify
-from armrt.cpu.views import needs_no_kernel
 from armrt.errors import UnsupportedError
-from armrt.graph import Graph, Node, Op, Value, constant
-from armrt.passes.epilogues import fuse_epilogues
-from armrt.passes.rewrite import Replacement, Rule, SomeOp, Uses, rewrite
+from armrt.graph import Node, Op, Value, constant
+from armrt.passes.rewrite import Replacement, SomeOp
 from armrt.tensor import FLOAT32, TensorType
 
 
@@ -98,6 +92,10 @@ def has_lowering(op: Op) -> bool:
     return type(op) in _LOWERINGS or isinstance(op, ConvTranspose)
 
 
+def takes_epilogue(op: Op) -> bool:
+    return type(anchor_of(op)) in _TAKES_EPILOGUE
+
+
 def as_float32(x: Value) -> Value:
     return convert(x, FLOAT32)
 
@@ -115,7 +113,8 @@ def _unfused(op: Op, inputs: Sequence[Value]) -> tuple[Op, tuple[Value, ...], li
     return op, tuple(inputs), stages
 
 
-def _lowered(node: Node, machine: Machine) -> Sequence[Value]:
+def lowered(node: Node, machine: Machine) -> Sequence[Value]:
+    """The outputs of `node`, rebuilt by the first lowering that takes it."""
     op, inputs, stages = _unfused(node.op, node.inputs)
     outputs = op.infer([x.type for x in inputs]) if stages else [x.type for x in node.outputs]
     for _, lowering in _LOWERINGS.get(type(op), ()):
@@ -126,45 +125,3 @@ def _lowered(node: Node, machine: Machine) -> Sequence[Value]:
                 results = [stage.op(*results, *stage.others)]
             return results
     raise UnsupportedError(f"the CPU has no kernel for {op.name} of {', '.join(str(x.type) for x in inputs)}")
-
-
-def _nothing(tensor: TensorType) -> Value:
-    return constant(np.empty(tensor.shape, tensor.dtype), quant=tensor.quant)
-
-
-def lower(graph: Graph, machine: Machine) -> dict[Op, Step]:
-    """Rewrites `graph` until only launches, views and control flow remain, and describes each launch."""
-    steps: dict[Op, Step] = {}
-
-    def describe(value: Value, origin: Node, is_last: bool) -> None:
-        """The launch that finishes a node stands for its work. Those before it only share its name."""
-        node = value.node
-        if node is None or node.layers or node.op in steps:
-            return
-        if isinstance(node.op, Launch):
-            step = Step.of(origin, node.op.description)
-            steps[node.op] = step if is_last else Step.of(node, step.kernel)._replace(op=step.op)
-            is_last = False
-        for source in node.inputs:
-            if source not in origin.inputs:
-                describe(source, origin, is_last)
-
-    def replace(op: Op, node: Node, uses: Uses) -> Replacement:
-        if needs_no_kernel(node):
-            return None
-        if not any(x.type.size for x in node.outputs):
-            return [_nothing(x.type) for x in node.outputs]
-        if all(x.constant or not x.type.size for x in node.inputs):
-            return op.apply(*(x if x.constant else _nothing(x.type) for x in node.inputs))
-        results = _lowered(node, machine)
-        for value in results:
-            describe(value, node, is_last=True)
-        return results
-
-    simplify(graph)
-    fuse_epilogues(graph, lambda fused, inputs: type(anchor_of(fused)) in _TAKES_EPILOGUE)
-    if machine.uses_half:
-        use_half_precision(graph)
-    run_depth_first(graph, machine)
-    rewrite(graph, [Rule(op_type, replace) for op_type in (*_LOWERINGS, Fused)], once=True)
-    return steps

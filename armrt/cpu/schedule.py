@@ -13,17 +13,18 @@ from armrt.backend import Step
 from armrt.calls import copy_of
 from armrt.core import If, While
 from armrt.cpu import storage
-from armrt.cpu.lowering import Launch, lower
+from armrt.cpu.lowering import Launch
 from armrt.cpu.machine import Machine, round_up
-from armrt.cpu.storage import Block, Place
-from armrt.cpu.views import is_end_to_end, view_offset
+from armrt.cpu.routines import Run, lower
+from armrt.cpu.storage import NOWHERE, Block, Place
+from armrt.cpu.views import Join, View, hosts_of
 from armrt.graph import Graph, Node, Value
 from armrt.memory import ALIGNMENT
 from armrt.passes import order
 from armrt.tensor import UINT8, TensorType
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     launch: Launch
     step: Step
@@ -49,13 +50,13 @@ class Schedule:
         self._scope = graph
         ends = [Place.of(Block(x.type.nbytes, home=i)) for i, x in enumerate([*graph.inputs, *graph.outputs])]
         self._add_graph(graph, ends[: len(graph.inputs)], ends[len(graph.inputs) :])
-        places = (place for entry in self.entries for place in (*entry.inputs, *entry.outputs, entry.scratch))
+        places = [place for entry in self.entries for place in (*entry.inputs, *entry.outputs, entry.scratch)]
         self.blocks, self.arena_bytes, self.lower_bound_bytes = storage.pack(places)
 
     def _add_graph(self, graph: Graph, arguments: Sequence[Place], targets: Sequence[Place]) -> None:
         """Adds steps that fill `targets`, which must be apart from `arguments`."""
         outer, self._scope, start = self._scope, graph, len(self.entries)
-        steps = lower(graph, self._machine)
+        lowered = lower(graph, self._machine)
         places = dict(zip(graph.inputs, arguments, strict=True))
 
         def place_of(value: Value) -> Place:
@@ -64,24 +65,24 @@ class Schedule:
                 places[value] = Place.of(Block(value.type.nbytes, home=value.constant))
             return places[value]
 
-        for node in order.schedule(graph):
-            inputs = [place_of(value) for value in node.inputs]
-            if (offset := view_offset(node)) is not None:
-                places[node.outputs[0]] = inputs[0].part(offset, node.outputs[0].type.nbytes)
+        for node in order.schedule(lowered, hosts_of):
+            op, inputs = node.op, [place_of(value) for value in node.inputs]
+            if isinstance(op, View):
+                places[node.outputs[0]] = inputs[0].part(op.offset, node.outputs[0].type.nbytes)
                 continue
             outputs = [self._new_place(value.type.nbytes) for value in node.outputs]
             places.update(zip(node.outputs, outputs, strict=True))
-            if isinstance(node.op, Launch):
-                self._add(node.op, steps[node.op]._replace(layers=node.layers), inputs, outputs)
-            elif is_end_to_end(node):
+            if isinstance(op, Run):
+                self._add(op.launch, Step(node.layers, *op.step[1:]), inputs, outputs)
+            elif isinstance(op, Join):
                 self._add_concat(node, inputs, outputs[0])
-            elif isinstance(node.op, If):
-                self._add_if(node.op, node, inputs, outputs)
+            elif isinstance(op, If):
+                self._add_if(op, node, inputs, outputs)
             else:
-                assert isinstance(node.op, While)
-                self._add_while(node.op, node, inputs, outputs)
-        for value, target in zip(graph.outputs, targets, strict=True):
-            self._deliver(place_of(value), target, value.node.layers if value.node else ())
+                assert isinstance(op, While)
+                self._add_while(op, node, inputs, outputs)
+        for value, original, target in zip(lowered.outputs, graph.outputs, targets, strict=True):
+            self._deliver(place_of(value), target, original.node.layers if original.node else ())
         self._work_in_place(start)
         self._scope = outer
 
@@ -116,8 +117,7 @@ class Schedule:
                 self._add_copy(source, target, node.layers, in_place=False)
         self._add_jump(node).jump = start
         leave.jump = len(self.entries)
-        for place in arguments:  # the next turn reads them again
-            place.resolved().block.touch(len(self.entries) - 1)
+        storage.touch(arguments, len(self.entries) - 1)  # the next turn reads them again
 
     def _can_update_in_place(self, carried: Place, result: Place) -> bool:
         """Whether a loop's body is done with a carried tensor by the time that it writes the next one."""
@@ -145,10 +145,12 @@ class Schedule:
         return self._add(launch, Step(node.layers, node.op.name, "jump", (), (), 0), [unless] if unless else [], [])
 
     def _add(self, launch: Launch, step: Step, inputs: Sequence[Place], outputs: Sequence[Place]) -> Entry:
-        threads = self._machine.threads if launch.tasks > 1 else 1
-        scratch = self._new_place(round_up(launch.scratch_bytes, ALIGNMENT) * threads)
-        for place in (*inputs, *outputs, scratch):
-            place.resolved().block.touch(len(self.entries))
+        scratch, touched = NOWHERE, [*inputs, *outputs]
+        if launch.scratch_bytes:
+            threads = self._machine.threads if launch.tasks > 1 else 1
+            scratch = self._new_place(round_up(launch.scratch_bytes, ALIGNMENT) * threads)
+            touched.append(scratch)
+        storage.touch(touched, len(self.entries))
         self.entries.append(Entry(launch, step, inputs, outputs, scratch, self._scope))
         return self.entries[-1]
 

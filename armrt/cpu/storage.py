@@ -14,7 +14,7 @@ from armrt import memory
 from armrt.backend import PlannedBlock
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Block:
     size: int
     home: Hashable = None
@@ -29,7 +29,8 @@ class Block:
     """Its place in the arena, once packed."""
 
     def touch(self, step: int) -> None:
-        self.first = step if self.first is None else min(self.first, step)
+        if self.first is None or step < self.first:
+            self.first = step
         self.last = max(self.last, step)
 
 
@@ -47,6 +48,8 @@ class Place(NamedTuple):
 
     def resolved(self) -> Place:
         """The same bytes, in a block that is embedded in no other."""
+        if self.block.within is None:
+            return self
         path, place = [], self
         while place.block.within is not None:
             path.append(place)
@@ -54,6 +57,15 @@ class Place(NamedTuple):
         for step in path:  # a long chain of in-place steps is walked only once
             step.block.within = place.part(-step.offset, step.block.size)
         return place
+
+
+NOWHERE = Place.of(Block(0))
+"""The scratch of a step that needs none."""
+
+
+def touch(places: Iterable[Place], step: int) -> None:
+    for place in places:
+        place.resolved().block.touch(step)
 
 
 def can_move(place: Place, scope: object) -> bool:

@@ -3,31 +3,51 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from armrt.core import Concat, Reinterpret, Reshape, Slice
-from armrt.graph import Node
+from armrt.graph import Node, Op, Value
+from armrt.tensor import TensorType
+
+RENAMINGS = (Reshape, Reinterpret)
+"""Their output is the very bytes of their input."""
 
 
-def view_offset(node: Node) -> int | None:
-    """If the output is a dense run of the input's bytes, where that run starts."""
-    op = node.op
-    if isinstance(op, Reshape | Reinterpret):
-        return 0
-    if not isinstance(op, Slice):
-        return None
-    source = node.inputs[0]
+@dataclass(frozen=True)
+class View(Op):
+    """A dense run of the input's bytes."""
+
+    offset: int
+
+
+class Join(Op):
+    """The bytes of the inputs, one after another."""
+
+
+def _view(op: Slice, source: TensorType) -> View | None:
     offset, stride, run = 0, source.dtype.itemsize, source.dtype.itemsize
     for start, step, count, size in reversed(list(zip(op.starts, op.steps, op.shape, source.shape, strict=True))):
         if count > 1 and step * stride != run:
             return None
         offset, stride, run = offset + start * stride, stride * size, run * count
-    return offset if run else 0
+    return View(offset if run else 0)
 
 
-def is_end_to_end(node: Node) -> bool:
-    """Whether the node is a concatenation whose inputs lie one after another in its output."""
-    return isinstance(node.op, Concat) and math.prod(node.outputs[0].shape[: node.op.axis]) <= 1
+def placing(node: Node) -> View | Join | None:
+    """What a slice or a concatenation comes to, if it needs no kernel."""
+    op = node.op
+    if isinstance(op, Concat):
+        return Join() if math.prod(node.outputs[0].shape[: op.axis]) <= 1 else None
+    return _view(op, node.inputs[0].type) if isinstance(op, Slice) else None
 
 
-def needs_no_kernel(node: Node) -> bool:
-    return view_offset(node) is not None or is_end_to_end(node)
+def hosts_of(nodes: Sequence[Node]) -> dict[Value, Value]:
+    """A view lies in its source, and a result lies in the first join that takes it."""
+    hosts = {}
+    for node in nodes:
+        if isinstance(node.op, View):
+            hosts[node.outputs[0]] = node.inputs[0]
+        elif isinstance(node.op, Join):
+            hosts.update({x: node.outputs[0] for x in node.inputs if x.node and x not in hosts})
+    return hosts

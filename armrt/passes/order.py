@@ -6,7 +6,8 @@ its peak. There a beam search tries the other orders of a window of nodes.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,52 +19,65 @@ _BEAM = 12  # partial orders
 _MOST_PEAKS = 8
 _SMALL_PEAK = 32 * 1024  # bytes; less than this is not worth the time of a search
 
-Readers = dict[Value, list[Node]]
-"""For each tensor that takes room in the arena: its producer, then what reads it or an alias of it."""
+Hosts = dict[Value, Value]
+"""For each value that takes no room of its own, one whose bytes include its own."""
 
 
-def schedule(graph: Graph) -> list[Node]:
+class _Buffer(NamedTuple):
+    """It is alive from the first of its `users`, which write or read it, to the last."""
+
+    size: int
+    users: list[Node]
+
+
+def reshaped(nodes: Sequence[Node]) -> Hosts:
+    return {node.outputs[0]: node.inputs[0] for node in nodes if isinstance(node.op, Reshape | Reinterpret)}
+
+
+def schedule(graph: Graph, hosts_of: Callable[[Sequence[Node]], Hosts] = reshaped) -> list[Node]:
     """The nodes of `graph`, each after those that feed it. The same graph always gets the same order."""
     best = order = graph.nodes()
-    readers = _readers(graph, order)
-    alive = _bytes_alive(order, readers)
+    buffers = _buffers(graph, order, hosts_of(order))
+    alive = _bytes_alive(order, buffers)
     lowest = max(alive, default=0)
     for _ in range(_MOST_PEAKS if lowest > _SMALL_PEAK else 0):
         start = max(alive.index(max(alive)) - _WINDOW // 2, 0)
         end = start + _WINDOW
-        window = _search(order[start:end], set(order[end:]), readers, alive[start], max(alive))
+        window = _search(order[start:end], set(order[:start]), set(order[end:]), buffers, max(alive))
         if window is None:
             break
         order = [*order[:start], *window, *order[end:]]
-        alive = _bytes_alive(order, readers)
+        alive = _bytes_alive(order, buffers)
         if max(alive) < lowest:
             best, lowest = order, max(alive)
     return best
 
 
-def _readers(graph: Graph, order: Sequence[Node]) -> Readers:
-    storage: dict[Value, Value] = {}
-    readers: Readers = {}
+def _buffers(graph: Graph, order: Sequence[Node], hosts: Hosts) -> list[_Buffer]:
+    """What takes room in the arena."""
+
+    def root(value: Value) -> Value:
+        while value in hosts:
+            hosts[value] = hosts.get(hosts[value], hosts[value])  # halves the way, which may be a long chain
+            value = hosts[value]
+        return value
+
+    users = defaultdict(list)
     for node in order:
-        for value in node.inputs:
-            if storage.get(value) in readers:
-                readers[storage[value]].append(node)
-        if isinstance(node.op, Reshape | Reinterpret):
-            storage[node.outputs[0]] = storage.get(node.inputs[0], node.inputs[0])
-        else:
-            for value in node.outputs:
-                storage[value], readers[value] = value, [node]
-    for value in graph.outputs:
-        readers.pop(storage.get(value, value), None)
-    return readers
+        for value in (*node.inputs, *node.outputs):
+            if value.constant is None:
+                users[root(value)].append(node)
+    outputs = set(map(root, graph.outputs))
+    return [_Buffer(x.type.nbytes, nodes) for x, nodes in users.items() if x.node and x not in outputs]
 
 
-def _bytes_alive(order: Sequence[Node], readers: Readers) -> list[int]:
+def _bytes_alive(order: Sequence[Node], buffers: Sequence[_Buffer]) -> list[int]:
     step = {node: index for index, node in enumerate(order)}
     changes = [0] * (len(order) + 1)
-    for value, nodes in readers.items():
-        changes[step[nodes[0]]] += value.type.nbytes
-        changes[max(map(step.__getitem__, nodes)) + 1] -= value.type.nbytes
+    for size, users in buffers:
+        steps = [step[node] for node in users]
+        changes[min(steps)] += size
+        changes[max(steps) + 1] -= size
     return list(accumulate(changes[:-1]))
 
 
@@ -75,28 +89,34 @@ class _Partial(NamedTuple):
     order: tuple[int, ...]
 
 
-def _search(window: list[Node], later: set[Node], readers: Readers, first: int, peak: int) -> list[Node] | None:
-    """An order of `window` that stays under `peak`, given the bytes alive at its `first` node.
-
-    Sets of nodes are bit masks.
-    """
+def _search(
+    window: list[Node], earlier: set[Node], later: set[Node], buffers: Sequence[_Buffer], peak: int
+) -> list[Node] | None:
+    """An order of `window` that stays under `peak`. Sets of its nodes are bit masks."""
     bit = {node: 1 << index for index, node in enumerate(window)}
     needs = [sum({bit.get(x.node, 0) for x in node.inputs if x.node}) for node in window]
-    takes = [sum(x.type.nbytes for x in node.outputs if x in readers) for node in window]
-    frees: dict[int, list[tuple[int, int]]] = {mask: [] for mask in bit.values()}
-    for value, nodes in readers.items():
-        if later.isdisjoint(nodes):
-            masks = {bit[node] for node in nodes if node in bit}
-            for mask in masks:
-                frees[mask].append((sum(masks), value.type.nbytes))
-    beam = {0: _Partial(0, first - takes[0], ())}
+    # For each node, the buffers that it may be the first or the last to use: their users, and their sizes.
+    takes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    frees: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    alive = 0
+    for size, users in buffers:
+        masks = {bit[node] for node in users if node in bit}
+        is_new, is_done = earlier.isdisjoint(users), later.isdisjoint(users)
+        alive += size if not is_new and (masks or not is_done) else 0
+        for mask in masks:
+            takes[mask] += [(sum(masks), size)] * is_new
+            frees[mask] += [(sum(masks), size)] * is_done
+    beam = {0: _Partial(0, alive, ())}
     for _ in window:
         extended: dict[int, _Partial] = {}
         for done, partial in beam.items():
             for index, mask in enumerate(bit.values()):
-                if done & mask or needs[index] & ~done or (during := partial.alive + takes[index]) >= peak:
+                if done & mask or needs[index] & ~done:
                     continue
-                freed = sum(size for waiting, size in frees[mask] if not waiting & ~(done | mask))
+                during = partial.alive + sum(size for users, size in takes[mask] if not users & done)
+                if during >= peak:
+                    continue
+                freed = sum(size for users, size in frees[mask] if not users & ~(done | mask))
                 longer = _Partial(max(partial.peak, during), during - freed, (*partial.order, index))
                 extended[done | mask] = min(extended.get(done | mask, longer), longer)
         beam = dict(sorted(extended.items(), key=lambda item: item[1])[:_BEAM])

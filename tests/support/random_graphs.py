@@ -229,4 +229,4 @@ class _Builder:
 
 def peak_bytes(graph, nodes):
     """The most bytes alive at once in this order, apart from the inputs and outputs, which are the caller's."""
-    return max(order._bytes_alive(nodes, order._readers(graph, nodes)), default=0)
+    return max(order._bytes_alive(nodes, order._buffers(graph, nodes, order.reshaped(nodes))), default=0)

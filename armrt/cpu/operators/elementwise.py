@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -71,7 +70,7 @@ def with_uncommon_quantization(op: Map, layer: Layer) -> Value | None:
 @lowers(Map)
 def vector_code(op: Map, layer: Layer) -> Value:
     launch, code = _planned(op, tuple(x.type for x in layer.inputs), layer.outputs[0], layer.machine)
-    return replace(launch)(code, *layer.inputs)  # each step has a launch of its own
+    return launch(code, *layer.inputs)
 
 
 @lru_cache(maxsize=256)

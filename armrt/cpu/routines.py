@@ -1,0 +1,121 @@
+"""Lowers a whole graph, to one that knows only bytes.
+
+Networks repeat their layers, so a node is lowered on stand-ins for its inputs, and the routine that
+results serves every node like it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from armrt.backend import Step
+from armrt.core import If, While
+from armrt.cpu.depth_first import run_depth_first
+from armrt.cpu.half import use_half_precision
+from armrt.cpu.lowering import Launch, lowered, takes_epilogue
+from armrt.cpu.machine import Machine
+from armrt.cpu.simplify import simplify
+from armrt.cpu.views import RENAMINGS, placing
+from armrt.graph import Graph, Node, Op, Value, constant, graph_of, nodes_between
+from armrt.passes.epilogues import fuse_epilogues
+from armrt.tensor import TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Op):
+    """A launch, and how reports describe it."""
+
+    launch: Launch
+    step: Step
+
+
+def lower(graph: Graph, machine: Machine) -> Graph:
+    """A graph of `Run`, `View`, `Join`, `If` and `While`, in which only the size of a value counts.
+
+    It may change the given graph.
+    """
+    simplify(graph)
+    fuse_epilogues(graph, lambda fused, inputs: takes_epilogue(fused))
+    if machine.uses_half:
+        use_half_precision(graph)
+    run_depth_first(graph, machine)
+    return graph_of(graph.inputs, _Library(machine).translate(graph.nodes(), graph.outputs))
+
+
+class _Routine(NamedTuple):
+    inputs: Sequence[Value]
+    nodes: Sequence[Node]
+    outputs: Sequence[Value]
+
+    def inline(self, arguments: Sequence[Value], layers: tuple[str, ...]) -> list[Value]:
+        new = dict(zip(self.inputs, arguments, strict=True))
+        for node in self.nodes:
+            new.update(
+                zip(node.outputs, _like(node, node.op, [new.get(x, x) for x in node.inputs], layers), strict=True)
+            )
+        return [new.get(x, x) for x in self.outputs]
+
+
+class _Library:
+    """The routines of one graph, by operator, types and constant operands."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._routines: dict[Hashable, _Routine] = {}
+
+    def translate(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Value]:
+        """What holds the bytes of `outputs`, once `nodes` are lowered."""
+        new: dict[Value, Value] = {}
+        for node in nodes:
+            op, arguments = node.op, [new.get(x, x) for x in node.inputs]
+            if isinstance(op, RENAMINGS):
+                new[node.outputs[0]] = arguments[0]
+            elif kept := op if isinstance(op, (Run, If, While)) else placing(node):
+                new.update(zip(node.outputs, _like(node, kept, arguments, node.layers), strict=True))
+            else:
+                new.update(zip(node.outputs, self._routine(node).inline(arguments, node.layers), strict=True))
+        return [new.get(x, x) for x in outputs]
+
+    def _routine(self, node: Node) -> _Routine:
+        key = (node.op, *[(x.type, x.constant) for x in node.inputs])
+        routine = self._routines.get(key)
+        if routine is None:
+            inputs = [x if x.constant else Value(x.type) for x in node.inputs]
+            results = self._rebuilt(Node(node.op, inputs, [x.type for x in node.outputs]))
+            parts = nodes_between(inputs, results)
+            _describe_launches(parts, results, node)
+            outputs = self.translate(parts, results)
+            routine = self._routines[key] = _Routine(inputs, nodes_between(inputs, outputs), outputs)
+        return routine
+
+    def _rebuilt(self, node: Node) -> Sequence[Value]:
+        if not any(x.type.size for x in node.outputs):
+            return [_nothing(x.type) for x in node.outputs]
+        if all(x.constant or not x.type.size for x in node.inputs):
+            return node.op.apply(*(x if x.constant else _nothing(x.type) for x in node.inputs))
+        return lowered(node, self._machine)
+
+
+def _like(node: Node, op: Op, inputs: Sequence[Value], layers: tuple[str, ...]) -> Sequence[Value]:
+    """The outputs of a new node, with the types that those of `node` have."""
+    return Node(op, inputs, [x.type for x in node.outputs], layers).outputs
+
+
+def _nothing(tensor: TensorType) -> Value:
+    return constant(np.empty(tensor.shape, tensor.dtype), quant=tensor.quant)
+
+
+def _describe_launches(parts: Sequence[Node], results: Sequence[Value], origin: Node) -> None:
+    """Makes a `Run` of each. The launch that finishes `origin` stands for its work; earlier ones share its name."""
+    finished = set(results)
+    for part in reversed(parts):
+        is_last = not finished.isdisjoint(part.outputs)
+        if isinstance(launch := part.op, Launch):
+            step = Step.of(origin, launch.description)
+            part.op = Run(launch, step if is_last else Step.of(part, step.kernel)._replace(op=step.op))
+        elif is_last:
+            finished.update(part.inputs)
