@@ -92,13 +92,9 @@ class Compiler:
         return graph
 
     def graph_for(self, compiled: Compiled, optimized: bool = True) -> Graph:
-        """A fresh copy of the graph behind `compiled`, with the model's names for its inputs and outputs."""
+        """A fresh copy of the graph behind `compiled`."""
         build = self.settle if optimized else self.build
-        graph = build([tensor.shape for tensor in compiled.inputs], compiled.contents())
-        states = [f"state {index}" for index in range(len(self.graph.states))]
-        graph.input_names = [*self.graph.input_names, *states]
-        graph.output_names = [*self.graph.output_names, *(f"next {name}" for name in states)]
-        return graph
+        return build([tensor.shape for tensor in compiled.inputs], compiled.contents())
 
     def build(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
         """The core operators for these inputs, before any pass. State follows the inputs, and updates the outputs."""
@@ -113,7 +109,11 @@ class Compiler:
             raise _NeedsData("a shape in this model depends on what it computes, so it has no single graph") from None
         for state, update in zip(states, results[len(self.graph.outputs) :], strict=True):
             require(state.type == update.type, f"a state of {state.type} cannot be updated with {update.type}")
-        return graph_of([*inputs, *states], results)
+        graph = graph_of([*inputs, *states], results)
+        names = [f"state {index}" for index in range(len(states))]
+        graph.input_names = [*self.graph.input_names, *names]
+        graph.output_names = [*self.graph.output_names, *(f"next {name}" for name in names)]
+        return graph
 
     def _arguments(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> tuple[list[Value], list[Value]]:
         """The inputs as the caller gives them, and as the network takes them."""
@@ -157,7 +157,8 @@ class Compiler:
             raise UnsupportedError("a model cannot have both state and a shape that depends on what it computes")
         inputs, arguments = self._arguments(shapes, contents)
         settled = dict(zip(self.graph.inputs, arguments, strict=True))
-        return Stage(inputs, Work(self.graph.nodes(), self.graph.outputs, settled, {}, self._finish, self._compile))
+        results, names = self.graph.outputs, self.graph.output_names
+        return Stage(inputs, Work(self.graph.nodes(), results, names, settled, {}, self._finish, self._compile))
 
     def _compile(self, graph: Graph, stopwatch: log.Stopwatch | None = None) -> Compiled:
         stopwatch, states = stopwatch or log.Stopwatch(), len(self.graph.states)

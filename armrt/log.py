@@ -16,9 +16,9 @@ def debug(message: str, *arguments: object) -> None:
 
 
 def warn(message: str) -> None:
-    """Warns at the line of the user's program that called armrt."""
+    """Warns at the line of the user's program that called armrt. A decorator may have a frame between."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "armrt":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("armrt", "contextlib"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
 

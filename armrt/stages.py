@@ -54,6 +54,7 @@ class Work:
 
     nodes: Sequence[Node]
     results: Sequence[Value]
+    result_names: Sequence[str]
     settled: Mapping[Value, Value]
     """The values that are built already."""
     answers: Mapping[int, Array]
@@ -83,6 +84,7 @@ class Stage:
         self._rest = None
         if question is None:
             outputs = work.finish([settled.get(x, x) for x in work.results])
+            names = list(work.result_names)
         else:
             if not roots_of(question.value) <= set(inputs) or question.value.type.size > _LARGEST_ANSWER:
                 raise UnsupportedError(f"a shape in layer {waiting[0].layers[0]!r} depends on too much, or on a loop")
@@ -91,10 +93,13 @@ class Stage:
             kept = {x: settled[x] for x in needed if x in settled}
             self._passed = [x for x, value in kept.items() if not value.constant]
             outputs = [*(kept[x] for x in self._passed), question.value]
+            names = [waiting[0].layers[0]] * len(outputs)
             answers = work.answers if waiting[0] is work.nodes[0] else {}
             constants = {x: value for x, value in kept.items() if value.constant}
             self._rest, self._number = replace(work, nodes=waiting, settled=constants, answers=answers), question.number
-        self.compiled = work.compile(graph_of(inputs, outputs))
+        graph = graph_of(inputs, outputs)
+        graph.output_names = names  # which any step that only copies one takes as its own
+        self.compiled = work.compile(graph)
         self.placement = self.compiled.placement
         self._next = ProgramCache[Stage]()
         self._of_thread = threading.local()

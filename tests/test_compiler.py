@@ -76,3 +76,17 @@ def test_strict_refuses_a_fallback_unless_it_was_chosen(monkeypatch):
         armrt.compile(classifier(), strict=True)
     model = armrt.compile(classifier(), backends=("cpu", "reference"), strict=True)
     assert {step.backend for step in model.placement} == {"cpu", "reference"}
+
+
+def test_the_copy_of_an_input_has_the_outputs_name():
+    graph = armrt.Graph()
+    graph.output(graph.input("x", (3,)), "same")
+    assert [step.name for step in armrt.compile(graph).placement] == ["same"]
+
+
+def test_a_warning_from_a_call_points_at_the_callers_line(monkeypatch):
+    refuse_on_cpu(monkeypatch, "map")
+    model = armrt.compile(build(ops.neg, ((None,),)))
+    with pytest.warns(UserWarning, match="will run slowly") as caught:
+        model([1.0])
+    assert caught[0].filename == __file__

@@ -113,3 +113,10 @@ def test_clones_run_at_once(graph):
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(run, range(3)))
+
+
+def test_a_step_that_only_copies_has_a_name_from_the_model():
+    text = "(float[200] x) => (int64[1, count] places, float[200] same) { places = NonZero(x) same = Identity(x) }"
+    model = armrt.load(model_of(text).SerializeToString())
+    model(np.ones(200, np.float32))
+    assert {step.name for step in model.placement} == {"places", "same"}
