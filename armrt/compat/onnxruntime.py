@@ -28,6 +28,7 @@ __all__ = [
     "RunOptions",
     "RuntimeException",
     "SessionOptions",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",
@@ -125,6 +126,10 @@ def get_available_providers() -> list[str]:
     return [_PROVIDER]
 
 
+def get_all_providers() -> list[str]:
+    return get_available_providers()
+
+
 def _warn_of_missing(providers: _Providers | None) -> None:
     for provider in providers or ():
         if (name := provider if isinstance(provider, str) else provider[0]) != _PROVIDER:
@@ -162,7 +167,8 @@ class InferenceSession:
         if not isinstance(path_or_bytes, bytes) and not os.path.exists(path_or_bytes):
             raise NoSuchFile(f"there is no file at {os.fspath(path_or_bytes)}")
         _warn_of_missing(providers)
-        threads = sess_options.intra_op_num_threads if sess_options else 0
+        self._options = sess_options or SessionOptions()
+        threads = self._options.intra_op_num_threads
         try:
             self._model = load(path_or_bytes, threads=threads if threads > 0 else None)
         except errors.Error as error:
@@ -198,6 +204,12 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {_PROVIDER: {}}
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
 
     def set_providers(
         self, providers: _Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from armrt.compat._delegate import Delegate, load_delegate
 from armrt.compat._subgraph import SubgraphRunner
 from armrt.errors import Error
+from armrt.formats.recognition import identify
 from armrt.formats.source import Source
 from armrt.formats.tflite.file import Signature, parse
 from armrt.loading import load
@@ -81,8 +82,8 @@ class Interpreter:
         options = _load_options(experimental_delegates or (), num_threads, experimental_op_resolver_type)
         try:
             source = Source(model_path or model_content or b"")
-            if bytes(source.data[4:8]) != b"TFL3":
-                raise ValueError(f"{model_path or 'model_content'} is not a TFLite model")
+            if identify(source) != "tflite":
+                raise ValueError(f"{model_path or 'model_content'} is not a TFLite model; armrt.load() takes it")
             file = parse(source.data)
         except Error as error:
             raise ValueError(str(error)) from error
@@ -105,6 +106,9 @@ class Interpreter:
 
     def get_output_details(self) -> list[Details]:
         return [self._main.details(index) for index in self._main.subgraph.outputs]
+
+    def num_subgraphs(self) -> int:
+        return len(self._subgraphs)
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         runner = self._runner(subgraph_index)

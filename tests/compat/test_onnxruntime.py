@@ -45,6 +45,7 @@ def test_a_run_from_a_path_with_options(ort, tmp_path):
     options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = ort.InferenceSession(path, sess_options=options, providers=[("CPUExecutionProvider", {})])
+    assert session.get_session_options().intra_op_num_threads == 2
     for x in (X, X[:1], X[::-1]):
         outputs = session.run(None, {"shift": [1], "x": x})
         assert type(outputs) is list
@@ -88,10 +89,12 @@ def test_descriptions(ort):
 def test_providers(ort):
     assert ort.get_device() == "CPU"
     assert "CPUExecutionProvider" in ort.get_available_providers()
+    assert set(ort.get_available_providers()) <= set(ort.get_all_providers())
     with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         session = ort.InferenceSession(model_bytes(), providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
     session.set_providers(["CPUExecutionProvider"])
     assert session.get_providers() == ["CPUExecutionProvider"]
+    assert session.get_provider_options() == {"CPUExecutionProvider": {}}
 
 
 @pytest.mark.parametrize(

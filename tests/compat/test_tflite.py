@@ -241,3 +241,12 @@ def test_the_delegate_s_options():
 def test_other_delegates_are_refused(arguments):
     with pytest.raises(ValueError, match=r"edgetpu|EthosNAcc"):
         ours.load_delegate(*arguments)
+
+
+def test_the_count_of_subgraphs(tflite):
+    assert tflite.Interpreter(model_content=chain()).num_subgraphs() == 2
+
+
+def test_a_file_that_is_no_model_is_named_for_what_it_is():
+    with pytest.raises(ValueError, match="Git LFS pointer"):
+        ours.Interpreter(model_content=b"version https://git-lfs.github.com/spec/v1")
