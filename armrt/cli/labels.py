@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -11,22 +12,42 @@ from armrt.errors import InputError, require
 _LARGEST_FILE = 16 << 20
 _BACKGROUNDS = ("???", "background", "__background__")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=)]\s*|\.\s+|\s+-\s+|\s+)(\S.*)")
+_TITLE_OF_NAMES = re.compile(r"(\w+[ _]?)?name|(class[ _]?)?label|class", re.IGNORECASE)
+_NESTED_FORMATS = (".json", ".pbtxt", ".yaml", ".yml", ".xml")
 
 
 def read_labels(path: Path, classes: int | None) -> list[str]:
     """The names in order of class. `classes` is how many the model scores, which a detector does not say."""
     require(path.stat().st_size <= _LARGEST_FILE, "it is over the limit of 16 MiB for labels")
+    suffix = path.suffix.lower()
+    require(suffix not in _NESTED_FORMATS, f"labels are not read from {suffix} files; write a name on each line")
     try:
         lines = [line.strip() for line in path.read_text("utf-8-sig").strip().splitlines()]
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; save it as UTF-8") from None
+    if suffix == ".csv":
+        lines = _from_table(lines)
     filled = [line for line in lines if line]
     require(filled, "it holds no labels")
     names = _numbered(filled, classes) or (filled if len(filled) == classes else lines)
-    if classes is None and names[0].lower() in _BACKGROUNDS:
-        del names[0]  # TFLite's detection post-processing numbers its classes without the background
+    if classes in (None, len(names) - 1) and names[0].lower() in _BACKGROUNDS:
+        del names[0]  # detection post-processing never counts the background, and only some classifiers do
     require(classes in (None, len(names)), f"it has {len(names)} labels, but the model scores {classes} classes")
     return [name or str(number) for number, name in enumerate(names)]
+
+
+def _from_table(lines: list[str]) -> list[str]:
+    """A spreadsheet's rows as plain lines. Under a header, only the numbers and the column of names are kept."""
+    delimiter = ";" if lines and ";" in lines[0] and "," not in lines[0] else ","
+    try:
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+    except csv.Error as error:
+        raise InputError(f"it is not valid CSV: {error}") from None
+    columns = [at for row in rows[:1] for at, title in enumerate(row) if _TITLE_OF_NAMES.fullmatch(title)]
+    if columns:
+        at = columns[-1]
+        rows = [[*filter(str.isdecimal, row[: min(at, 1)]), *row[at : at + 1]] for row in rows[1:]]
+    return [", ".join(filter(None, row)) for row in rows]
 
 
 def _numbered(lines: list[str], classes: int | None) -> list[str] | None:

@@ -8,6 +8,7 @@ from PIL import Image
 
 from armrt.cpu import Cpu
 from support.command_line import armrt, color_classifier, copier, data_of, refusal, saved, text_of
+from support.corpus import corpus_file
 from support.onnx_writer import model_of
 from support.tflite_writer import Operator, Subgraph, Tensor, feed, write
 
@@ -88,3 +89,9 @@ def test_a_converted_model_gives_the_same_result():
     assert text_of("run", "colors.armrt", "a.png") == text_of("run", "colors.tflite", "a.png")
     assert data_of("inspect", "colors.armrt")["format"] == "armrt"
     assert "must end in .armrt" in refusal("convert", "colors.tflite", "colors.onnx")
+
+
+def test_compare_says_that_rounding_adds_up_in_a_quantized_network():
+    outcome = armrt("compare", corpus_file("models/mobilenet_v2_int8.tflite"), "--device", 0)
+    assert (outcome.status, outcome.err) == (3, "")
+    assert outcome.out.endswith("rounding alone can do this: try a larger --tolerance.\n")

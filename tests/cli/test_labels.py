@@ -1,16 +1,18 @@
 """Label files as people save them give the same names as a clean one."""
 
+import zipfile
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from armrt import InputError
 from armrt.cli.labels import read_labels
-from support.command_line import color_classifier, refusal, saved
+from support.command_line import armrt, color_classifier, detector, refusal, saved
 
 
-def labels(text, classes):
-    return read_labels(Path(saved("labels.txt", text.encode())), classes)
+def labels(text, classes, name="labels.txt"):
+    return read_labels(Path(saved(name, text.encode())), classes)
 
 
 @pytest.mark.parametrize("classes", [3, None])
@@ -48,8 +50,37 @@ def test_gaps_and_numbers_that_are_names(text, classes, names):
 
 
 @pytest.mark.parametrize("text", ["???\ncat\n???\ndog", "0 __background__\n1 cat\n2 ???\n3 dog"])
-def test_a_detector_does_not_count_the_background_and_a_classifier_does(text):
-    assert labels(text, None) == labels(text, 4)[1:] == ["cat", "???", "dog"]
+def test_a_background_counts_only_if_the_model_scores_it(text):
+    assert labels(text, None) == labels(text, 3) == labels(text, 4)[1:] == ["cat", "???", "dog"]
+
+
+@pytest.mark.parametrize("classes", [2, None])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"fox, red"\r\ncafé',
+        "0,fox, red\n1,café",
+        '"0","fox, red",\n,,\n"1","café",\n',
+        'index,mid,display_name\n0,/m/09x0r,"fox, red"\n1,/m/0ytgt,café',
+        'Label,Count\n"fox, red",7\ncafé,9',
+        "\ufeffid;name\r\n1;fox, red\r\n2;café",
+    ],
+)
+def test_spreadsheets(text, classes):
+    assert labels(text, classes, "labels.csv") == ["fox, red", "café"]
+
+
+def test_a_label_map_is_not_read_as_lines():
+    with pytest.raises(InputError, match=r"not read from \.pbtxt files"):
+        labels('item {\n  id: 1\n  name: "cat"\n}', None, "map.pbtxt")
+
+
+def test_a_detectors_labels_are_counted_against_its_own():
+    Image.new("RGB", (8, 8)).save("a.png")
+    with zipfile.ZipFile(detector(), "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\nhorse")
+    outcome = armrt("run", "detector", "a.png", "--labels", saved("pets.txt", b"cat\ndog"))
+    assert outcome.err == "armrt: warning: pets.txt has 2 labels, and the model's own are 3\n"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from dataclasses import asdict
 
 import armrt
@@ -29,15 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> Report:
-    model = load_model(arguments)
-    options = load_options(arguments)
-    options.update(backends=arguments.against, precision="fp32")
-    reference = armrt.load(arguments.model, **options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "device= has no effect")  # it is for one side alone
+        model = load_model(arguments)
+        exact = {"backends": arguments.against, "precision": "fp32"}
+        reference = armrt.load(arguments.model, **load_options(arguments) | exact)
     differences = compare(model, reference, *inputs.sample(model, arguments), tolerance=arguments.tolerance)
     faulty = [difference for difference in differences if difference.problem]
     data = {"first": asdict(faulty[0]) if faulty else None, "tensors": list(map(asdict, differences))}
     if faulty:
         lines = [f"First: {faulty[0]}", f"{len(faulty)} of {len(differences)} tensors differ."]
+        if any(spec.quant for spec in (*model.inputs, *model.outputs)):
+            lines.append("In a quantized network, rounding alone can do this: try a larger --tolerance.")
         return Report(data, lines, Status.DIVERGED)
     worst = max(differences, key=lambda difference: difference.error)
     return Report(data, [f"All {len(differences)} tensors agree. The largest error is {worst.error:.3g}."])

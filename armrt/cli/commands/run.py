@@ -85,10 +85,15 @@ def _are_detections(outputs: Sequence[Array]) -> bool:
 
 
 def _labels(model: Model, arguments: argparse.Namespace, classes: int | None) -> Sequence[str]:
+    own = () if arguments.outputs else model.labels or ()
     if arguments.labels:
         with inputs.about(arguments.labels):
-            return read_labels(arguments.labels, classes)
-    own = () if arguments.outputs else model.labels or ()
+            given = read_labels(arguments.labels, classes)
+        if classes is None and own and len(given) != len(own):
+            warnings.warn(
+                f"{arguments.labels} has {len(given)} labels, and the model's own are {len(own)}", stacklevel=1
+            )
+        return given
     if own and classes not in (None, len(own)):
         warnings.warn(f"the model has {len(own)} labels for {classes} scores, so numbers are shown", stacklevel=1)
         return ()
