@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from mmap import mmap
 from typing import Any
 
@@ -16,7 +17,9 @@ def checked_inputs(specs: Sequence[Spec], given: Sequence[Any]) -> list[Array]:
     """The inputs as dense, aligned arrays. One that is so already is not copied."""
     if len(given) != len(specs):
         names = ", ".join(repr(spec.name) for spec in specs)
-        raise InputError(f"the model takes {len(specs)} input(s) ({names}), but got {len(given)}")
+        is_bundled = len(given) == 1 and isinstance(given[0], list | tuple | Mapping) and len(given[0]) == len(specs)
+        hint = "; pass each as an argument, or a dict of them to run()" if is_bundled else ""
+        raise InputError(f"the model takes {len(specs)} input(s) ({names}), but got {len(given)}{hint}")
     arrays = [_as_array(spec, item) for spec, item in zip(specs, given, strict=True)]
     for spec, array in zip(specs, arrays, strict=True):
         if not fits(spec.shape, array.shape):
@@ -49,6 +52,8 @@ def _shape_hint(spec: Spec, shape: Shape) -> str:
             return "; it seems to be channels last, and the model wants channels first"
     if fits(spec.shape, (1, *shape[1:])):
         return f"; for another batch size, load with shapes={{{spec.name!r}: {shape}}}"
+    if len(spec.shape or ()) == 4 and len(shape) in (3, 4) and shape[-1] == 3:
+        return "; armrt.vision.Preprocessor fits a picture to an input"
     return ""
 
 
@@ -59,9 +64,22 @@ def view_of(item: Any, described: str, dtype: DType) -> Array:
             return np.frombuffer(item, dtype)
         if hasattr(item, "__dlpack__") and not hasattr(item, "__array__"):
             return np.from_dlpack(item)
-        return np.asarray(item)
+        array = np.asarray(item)
     except (ValueError, TypeError, BufferError, RuntimeError) as error:
         raise InputError(f"{described} cannot be read as an array: {error}") from None
+    if array.dtype.kind in "OU" and array is not item:
+        raise InputError(f"{described} must be an array of numbers, not {_in_place_of_an_array(item)}")
+    return array
+
+
+def _in_place_of_an_array(item: Any) -> str:
+    if item is None:
+        return "None, which is what OpenCV gives when it cannot read a file or a camera"
+    if isinstance(item, str | os.PathLike):
+        return "text or a path; read the file into an array first"
+    if isinstance(item, Mapping):
+        return "a dict; model.run() takes inputs by name"
+    return f"a {type(item).__name__} of other things" if isinstance(item, list | tuple) else type(item).__name__
 
 
 def _is_plain_bytes(item: Any) -> bool:

@@ -119,8 +119,11 @@ def _options(
     is_size = memory_limit is None or (isinstance(memory_limit, Integral) and memory_limit > 0)
     require(is_size, f"memory_limit must be None or a whole number of bytes, not {memory_limit!r}")
     folder = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
+    chosen = _names(backends, "backends")
+    if device is not None and set(chosen) <= {"cpu", "reference"}:
+        log.warn("device= has no effect, and the model runs on the CPU; name the gpu in backends= to use it")
     return Options(
-        _names(backends, "backends"),
+        chosen,
         threads and int(threads),
         precision,
         bool(strict),
@@ -136,7 +139,8 @@ def _with_outputs(network: Network, names: Sequence[str]) -> Network:
         from difflib import get_close_matches  # noqa: PLC0415 - only a mistake pays for the import
 
         similar = get_close_matches(unknown[0], network.tensors, cutoff=0.3)
-        raise InputError(f"the model has no tensor named {unknown[0]!r}; the closest are {similar}")
+        hint = f"the closest are {similar}" if similar else "model.trace() gives every name"
+        raise InputError(f"the model has no tensor named {unknown[0]!r}; {hint}")
     return network.with_outputs({name: network.tensors[name] for name in names})
 
 

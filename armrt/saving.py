@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armrt import atomic, passes
+from armrt import atomic, log, passes
 from armrt.arguments import fixed_shape
 from armrt.compiler import Compiler
 from armrt.constant import SMALL_BYTES
@@ -23,6 +23,8 @@ from armrt.tensor import FLOAT16, FLOAT32, Spec
 
 def save(network: Network, compiler: Compiler, inputs: Sequence[Spec], path: str | os.PathLike[str]) -> None:
     require(isinstance(path, str | os.PathLike), f"save() takes a path, not {type(path).__name__}")
+    if (suffix := os.path.splitext(path)[1]) in (".tflite", ".onnx", ".tosa"):
+        log.warn(f"save() writes an .armrt file, which other programs cannot read as {suffix}")
     optimized = _optimized(network, compiler, inputs)
     with atomic.replacing(path) as file:
         write(optimized or _open(network), file)

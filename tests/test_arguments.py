@@ -105,8 +105,11 @@ MISTAKES = {
     "must be float32, but is float64; convert it": [IMAGE.astype(np.float64)],
     "must be float32, but is int32": [IMAGE.view(np.int32)],
     "cannot be read as an array": [[[1, 2], [3]]],
-    "but is object": [None],
-    "but is str": ["parrot.jpg"],
+    "Preprocessor fits a picture": [normal(48, 64, 3)],
+    "not None, which is what OpenCV gives": [None],
+    "not text or a path; read the file": ["parrot.jpg"],
+    r"not a dict; model.run\(\)": [{"x0": IMAGE}],
+    "not a list of other things": [["a", "b"]],
 }
 
 
@@ -130,6 +133,8 @@ def test_inputs_by_name():
     for wrong in ({"x0": 1}, {"x0": 1, "x1": 1, "x2": 1}, [1, 2]):
         with pytest.raises(InputError, match=r"\['x0', 'x1'\]"):
             model.run(wrong)
+    with pytest.raises(InputError, match="pass each as an argument"):
+        model([5, 1])
 
 
 def test_results_belong_to_the_caller(negate):

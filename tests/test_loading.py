@@ -17,8 +17,8 @@ from support.models import IMAGE, accumulator, classifier, normal, quantized_rel
 
 @pytest.fixture
 def path(tmp_path):
-    armrt.compile(accumulator()).save(tmp_path / "named wrongly.onnx")
-    return tmp_path / "named wrongly.onnx"
+    armrt.compile(accumulator()).save(tmp_path / "model")
+    return (tmp_path / "model").rename(tmp_path / "named wrongly.onnx")
 
 
 @pytest.mark.parametrize("form", [str, Path, Path.read_bytes, lambda path: memoryview(path.read_bytes())])
@@ -128,3 +128,8 @@ def test_a_load_is_silent_and_imports_no_tools(path):
     program += "import logging; logging.basicConfig(); armrt.load(sys.argv[1])"
     done = subprocess.run([sys.executable, "-c", program, path], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_a_device_without_the_gpu_back_end_gets_a_warning(path):
+    with pytest.warns(UserWarning, match="runs on the CPU; name the gpu in backends="):
+        armrt.load(path, device="Mali")

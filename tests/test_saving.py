@@ -196,3 +196,8 @@ def test_a_path_that_cannot_be_written(tmp_path):
     for target, problem in ((tmp_path, "not a regular file"), (tmp_path / "a/b", "No such file"), (3, "takes a path")):
         with pytest.raises(armrt.Error, match=problem):
             model.save(target)
+
+
+def test_the_suffix_of_another_format_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="cannot read as .onnx"):
+        armrt.compile(accumulator()).save(tmp_path / "model.onnx")

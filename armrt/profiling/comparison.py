@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from armrt.errors import require
+from armrt.model import Model
 from armrt.profiling.text import printable
 from armrt.tensor import Array, TensorType
-
-if TYPE_CHECKING:
-    from armrt.model import Model
 
 _TOLERANCE = 0.01
 
@@ -52,6 +50,7 @@ def compare(model: Model, reference: Model, *arrays: Any, tolerance: float = _TO
 
     Each starts from its current state, and keeps it.
     """
+    require(isinstance(model, Model) and isinstance(reference, Model), "the first two arguments must be loaded models")
     require(isinstance(tolerance, Real) and tolerance >= 0, f"tolerance must be 0 or more, not {tolerance!r}")
     ours, theirs = (x._traced(arrays, advances=False) for x in (model, reference))
     require(ours.keys() & theirs.keys(), "the two models name no tensor alike; load both from the same file")

@@ -57,9 +57,9 @@ class Timing:
 
 
 def _together(steps: Sequence[Timing]) -> Timing:
-    """Steps are described by the one that does the most."""
+    """Steps are described by the one that does the most. Copies and maps often only prepare for it."""
     return replace(
-        max(steps, key=lambda step: (step.multiply_adds, step.op != "copy", step.bytes_moved)),
+        max(steps, key=lambda step: (step.multiply_adds, step.op != "copy", step.op != "map", step.bytes_moved)),
         seconds=sum(step.seconds for step in steps),
         share=sum(step.share for step in steps),
         multiply_adds=sum(step.multiply_adds for step in steps),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armrt import log
 from armrt.errors import InputError, require
 from armrt.tensor import INT8, UINT8, Array, Spec
 from armrt.vision.frames import FrameFormat
@@ -54,7 +55,8 @@ def level_map(
     spec: Spec, described: Mapping[str, Any], mean: ArrayLike | None, std: ArrayLike | None, channels: int
 ) -> tuple[Array, Array]:
     """The gain and offset that take each channel's level to what the input stores."""
-    if mean is None and std is None:
+    is_given = mean is not None or std is not None
+    if not is_given:
         # TFLite's own libraries feed a uint8 input the pixels as they are, whatever its metadata says.
         if spec.dtype != UINT8 and {"mean", "std"} & described.keys():
             mean, std = described.get("mean"), described.get("std")
@@ -68,6 +70,8 @@ def level_map(
     means = per_channel(0 if mean is None else mean, channels, "mean")
     steps = per_channel(1 if std is None else std, channels, "std")
     require(steps.all(), "std must not be 0")
+    if is_given and (np.abs(steps) < 1).all() and ((means > 0) & (means < 1)).all():
+        log.warn("mean= and std= apply to levels of 0 to 255, and these seem meant for 0 to 1: multiply them by 255")
     if spec.quant is None:
         return 1 / steps, -means / steps
     steps = steps * per_channel(spec.quant.scale, channels, "the input's scale")

@@ -108,7 +108,10 @@ class Preprocessor:
         The last axis of `places` alternates x and y, as (left, top, right, bottom) does.
         """
         region, window = self._place(self._format.planes(frame)[0], crop)
-        array = np.asarray(places, np.float64)
+        try:
+            array = np.asarray(places, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"places must be numbers, such as a detection's box, not {places!r}") from None
         require(array.ndim and array.shape[-1] % 2 == 0, f"places must end in pairs of x and y, not {array.shape}")
         points = (array.reshape(-1, 2) - window[:2]) / window.size * region.size + region[:2]
         clipped: Array = points.clip(region[:2], region[2:]).reshape(array.shape)

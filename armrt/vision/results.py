@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from numbers import Integral
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from armrt.model import Model
 from armrt.tensor import Array, Spec, TensorType
 
 _SSD_BOX_ORDER = (1, 0, 3, 2)  # where left, top, right and bottom are in (top, left, bottom, right)
+
+_Labels = Sequence[str] | Mapping[int, str]
 
 
 class Label(NamedTuple):
@@ -30,24 +32,28 @@ class Detection(NamedTuple):
     """Left, top, right and bottom, in pixels of the model's input. See `Preprocessor.to_frame`."""
 
 
-def top_labels(model: Model, scores: Array, count: int = 5, *, labels: Sequence[str] | None = None) -> list[Label]:
+def top_labels(model: Model, scores: Array, count: int = 5, *, labels: _Labels | None = None) -> list[Label]:
     """The `count` best classes in a classifier's first output, the best first. `labels` replace the model's own."""
+    names = _names(model, labels)
     require(isinstance(count, Integral) and count >= 0, f"count must be a whole number, not {count!r}")
     require(isinstance(scores, np.ndarray), "scores must be one array: the model's first output")
     require(scores.size in scores.shape, f"scores must be those of one image, but have shape {list(scores.shape)}")
-    numbers, names = _numbers(model.outputs[0], scores).ravel(), _names(model, labels)
-    if names and len(names) != numbers.size:
+    numbers = _numbers(model.outputs[0], scores).ravel()
+    if names and not isinstance(names, Mapping) and len(names) != numbers.size:
         raise InputError(f"there are {len(names)} labels for {numbers.size} scores")
     best = np.argsort(-numbers, kind="stable")[:count].tolist()
     return [Label(_name(names, index), float(numbers[index]), index) for index in best]
 
 
 def detections(
-    model: Model, outputs: Sequence[Array], threshold: float = 0.5, *, labels: Sequence[str] | None = None
+    model: Model, outputs: Sequence[Array], threshold: float = 0.5, *, labels: _Labels | None = None
 ) -> list[Detection]:
     """What a model that ends in TFLite's detection post-processing found with at least this score, the best first."""
-    is_four = isinstance(outputs, tuple | list) and len(outputs) == len(model.outputs) == 4
-    require(is_four, "an SSD detector has four outputs: boxes, classes, scores and a count")
+    names = _names(model, labels)
+    require(isinstance(threshold, Real), f"threshold must be a number, not {threshold!r}")
+    require(len(model.outputs) == 4, "an SSD detector has four outputs: boxes, classes, scores and a count")
+    are_arrays = isinstance(outputs, tuple | list) and [isinstance(x, np.ndarray) for x in outputs] == [True] * 4
+    require(are_arrays, "outputs must be the four arrays that a call of the detector returns")
     roles = _roles(model, outputs)
     boxes, classes, scores, count = (_numbers(model.outputs[index], outputs[index]).ravel() for index in roles)
     agree = boxes.size == 4 * classes.size == 4 * scores.size and count.size == 1
@@ -60,7 +66,6 @@ def detections(
     order = list(described[roles[0]].get("box_order", _SSD_BOX_ORDER))
     require(sorted(order) == [0, 1, 2, 3], f"the model's metadata gives {order} as the order of a box's sides")
     pixels = boxes.reshape(-1, 4)[:, order] * ((shape[2], shape[1]) * 2)
-    names = _names(model, labels)
     best = [at for at in np.argsort(-scores, kind="stable") if at < count[0] and scores[at] >= threshold]
     return [
         Detection(_name(names, int(classes[at])), float(scores[at]), int(classes[at]), tuple(pixels[at].tolist()))
@@ -84,9 +89,18 @@ def _numbers(spec: Spec, output: Array) -> Array:
     return TensorType(output.shape, output.dtype, quant).decode(output).astype(np.float64)
 
 
-def _names(model: Model, labels: Sequence[str] | None) -> Sequence[str]:
-    return (model.labels or ()) if labels is None else list(labels)
+def _names(model: Model, labels: _Labels | None) -> _Labels:
+    require(isinstance(model, Model), f"the first argument must be the model, not {type(model).__name__}")
+    if labels is None:
+        return model.labels or ()
+    is_collection = isinstance(labels, Iterable) and not isinstance(labels, str | bytes)
+    require(is_collection, f"labels must be the names themselves, such as the lines of a file, not {labels!r}")
+    if not isinstance(labels, Mapping):
+        return list(labels)
+    require(all(isinstance(key, Integral) for key in labels), "a dict of labels must have integers as its keys")
+    return labels
 
 
-def _name(names: Sequence[str], index: int) -> str:
-    return names[index] if 0 <= index < len(names) else str(index)
+def _name(names: _Labels, index: int) -> str:
+    is_named = index in names if isinstance(names, Mapping) else 0 <= index < len(names)
+    return names[index] if is_named else str(index)

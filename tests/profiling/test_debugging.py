@@ -112,3 +112,10 @@ def test_graphviz_shows_names_as_text():
 
 def test_importing_armrt_is_enough_to_reach_it():
     subprocess.run([sys.executable, "-c", "import armrt; armrt.profiling.first_divergence"], check=True)
+
+
+def test_a_path_or_a_back_ends_name_is_no_model():
+    with pytest.raises(armrt.InputError, match="loaded model"):
+        to_dot("model.tflite")
+    with pytest.raises(armrt.InputError, match="loaded models"):
+        first_divergence(armrt.compile(classifier()), "reference", IMAGE)

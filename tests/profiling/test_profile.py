@@ -14,6 +14,7 @@ import armrt
 from armrt import ops
 from support.building import build, on_each_backend
 from support.models import IMAGE, accumulator, classifier, normal, refuse_on_cpu
+from support.tflite_writer import Operator, Tensor, feed, write
 
 AWKWARD_NAME = '<img src=x>&lt;"é\x1b[2J\n'
 SPELLED_OUT = '<img src=x>&lt;"é\\x1b[2J\\n'
@@ -143,3 +144,11 @@ def test_the_page_in_a_browser(mixed, tmp_path):
 def test_the_page_of_a_model_with_no_arena():
     page = armrt.compile(build(ops.neg, ((0,),)), backends="reference").profile(np.float32([]), runs=1).to_html()
     assert "No tensor lies in a CPU arena" in page
+
+
+def test_a_layer_is_not_described_by_the_conversions_around_it():
+    source = write(
+        Operator("SOFTMAX", [feed(np.zeros((1, 64), "int8"), 0.1)], [Tensor("int8", (1, 64), 1 / 256)], beta=1)
+    )
+    (layer,) = armrt.load(source).profile(np.zeros((1, 64), np.int8), runs=1).layers
+    assert layer.op == "softmax"

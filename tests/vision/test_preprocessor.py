@@ -220,7 +220,7 @@ def test_an_open_input_needs_a_size():
         ({}, noise(4, 4), "has shape"),
         ({}, np.zeros((0, 4, 3), np.uint8), "has shape"),
         ({}, np.zeros((4, 4, 3)), "must be uint8"),
-        ({}, None, "must be uint8"),
+        ({}, None, "not None, which is what OpenCV gives"),
         ({}, bytes(48), "needs frame_size="),
         ({"frame_size": (4, 4)}, bytes(47), "takes 48 bytes"),
         ({"frame_size": (4, 4)}, bytes(64), "takes 48 bytes"),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -73,3 +75,34 @@ def test_a_published_detector_finds_the_same_box_however_the_frame_is_fitted():
         person = next(x for x in vision.detections(model, model(prepare(frame))) if x.name == "person")
         boxes.append(prepare.to_frame(person.box, frame))
     np.testing.assert_allclose(*boxes, atol=0.06 * max(frame.shape))
+
+
+def test_labels_may_be_a_dict_with_gaps():
+    outputs, labels = (BOXES, CLASSES, SCORES, COUNT), {1: "cat", 3: "dog"}
+    assert [x.name for x in vision.top_labels(model_giving(SCORES), SCORES, 3, labels=labels)] == ["dog", "cat", "0"]
+    assert [x.name for x in vision.detections(model_giving(*outputs), outputs, labels=labels)] == ["7", "cat"]
+
+
+MISTAKES = {
+    "the names themselves": lambda model, outputs: vision.detections(model, outputs, labels="labels.txt"),
+    "the lines of a file": lambda model, outputs: vision.top_labels(model, SCORES, labels=Path("labels.txt")),
+    "integers as its keys": lambda model, outputs: vision.detections(model, outputs, labels={"1": "cat"}),
+    "must be the model": lambda model, outputs: vision.detections(outputs, model),
+    "threshold must be a number": lambda model, outputs: vision.detections(model, outputs, "0.5"),
+    "the four arrays": lambda model, outputs: vision.detections(model, dict(enumerate(outputs))),
+    "a detection's box": lambda model, outputs: vision.Preprocessor(model).to_frame(
+        vision.detections(model, outputs)[0], np.zeros((4, 4, 3), np.uint8)
+    ),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_named(message):
+    outputs = BOXES, CLASSES, SCORES, COUNT
+    with pytest.raises(InputError, match=message):
+        MISTAKES[message](model_giving(*outputs), outputs)
+
+
+def test_a_mean_and_std_for_levels_up_to_1_get_a_warning():
+    with pytest.warns(UserWarning, match="multiply them by 255"):
+        vision.Preprocessor(model_giving(SCORES), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
