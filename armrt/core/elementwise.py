@@ -11,12 +11,13 @@ from armrt.core import expression
 from armrt.core.expression import Expr
 from armrt.errors import InputError, require
 from armrt.graph import Op, Value
-from armrt.tensor import BOOL, FLOAT32, INT32, Array, DType, Quant, Shape, TensorType
+from armrt.tensor import BOOL, FLOAT32, INT32, Array, DType, Quant, Shape, TensorType, check_rank
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     if all(shape == shapes[0] for shape in shapes):
         return shapes[0] if shapes else ()
+    check_rank(max(map(len, shapes)))  # NumPy has a limit of its own
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:

@@ -47,7 +47,9 @@ def fake_quantize(x: Value, low: float, high: float, *, bits: int = 8, narrow_ra
     """
     require(-math.inf < low < high < math.inf and 2 <= bits <= 16, "it needs low < high, and from 2 to 16 bits")
     steps = 2**bits - 1 - narrow_range
-    scale = (np.float32(high) - np.float32(low)) / np.float32(steps)
+    with np.errstate(all="ignore"):
+        scale = (np.float32(high) - np.float32(low)) / np.float32(steps)
+    require(0 < scale < math.inf, f"float32 cannot divide the range from {low} to {high} into levels")
     below_zero = min(max(math.floor(-np.float32(low) / scale + 0.5), 0), steps)
     least, most = float(-below_zero * scale), float((steps - below_zero) * scale)
 

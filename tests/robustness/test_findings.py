@@ -7,6 +7,7 @@ import armrt
 from armrt import layers, ops
 from armrt.errors import OutOfMemoryError
 from support.building import build
+from support.onnx_writer import load, model_for
 
 VAST = (1 << 31) - 1
 
@@ -17,6 +18,7 @@ TABLES = {
     "resize": (lambda x: ops.resize(x, (1, VAST)), (1, 1, 1, 1)),
     "pool": (lambda x: ops.max_pool2d(x, (1, 2)), (1, 1, VAST, 1)),
     "fourier": (lambda x: layers.rfft(x, [1 << 30]), (4,)),
+    "fourier's turns": (lambda x: layers.rfft(x, [1 << 24]), (4,)),
 }
 
 
@@ -25,3 +27,58 @@ def test_a_table_whose_size_a_file_chooses_is_refused_before_it_is_built(layer, 
     with pytest.raises(armrt.Error, match="the limit of") as caught:
         armrt.compile(build(layer, (shape,)))
     assert not isinstance(caught.value, OutOfMemoryError)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+COUNTS = ["NonMaxSuppression(x, x, n)", "OneHot(x, n, pair)", "TopK(x, n)", "CumSum(x, n)", "Range(n, n, n)"]
+
+
+@pytest.mark.parametrize("node", COUNTS)
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+def test_a_count_that_is_no_number_is_refused(node, number):
+    model = model_for(f"y = {node}", {"x": ones(1, 4, 4)}, n=np.float32(number), pair=ones(2))
+    with pytest.raises(armrt.Error, match=r"where a count or an axis is needed|not finite"):
+        load(model)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1e-45), (-3e38, 3e38)])
+def test_levels_that_float32_cannot_count_are_refused(low, high):
+    with pytest.raises(armrt.InputError, match="into levels"):
+        build(lambda x: layers.fake_quantize(x, low, high), ((1,),))
+
+
+def test_an_operand_that_would_broadcast_to_more_axes_is_refused():
+    model = model_for("y = Attention(x, x, x, mask)", {"x": ones(1, 1, 2, 2)}, 23, mask=ones(1, 1, 1, 2, 2))
+    with pytest.raises(armrt.Error, match="at most four axes"):
+        load(model)
+
+
+@pytest.mark.parametrize("node", ["Expand(x, shape)", "Reshape(x, shape)", "ConstantOfShape(shape)"])
+def test_a_shape_with_more_axes_than_numpy_takes_is_refused(node):
+    with pytest.raises(armrt.Error, match="the limit of 24 axes"):
+        load(model_for(f"y = {node}", {"x": ones(1)}, shape=np.ones(70, np.int64)))
+
+
+@pytest.mark.parametrize(
+    ("options", "window", "shape"),
+    [
+        ({"strides": 2, "dilations": (1 << 16, 1)}, (2, 2), (65539, 4)),
+        ({}, (2, 1 << 16), (3, 65537)),
+        ({"strides": (1 << 20, 1)}, (1, 1), (1 + (1 << 20), 2)),
+    ],
+    ids=["dilation", "window", "stride"],
+)
+def test_a_transposed_convolution_works_only_on_its_own_taps(options, window, shape):
+    graph = build(lambda x: ops.conv_transpose2d(x, ones(1, *window, 1), **options), ((1, 2, 2, 1),))
+    model = armrt.compile(graph)
+    y = model(x := ones(1, 2, 2, 1))
+    assert y.shape[1:3] == shape
+    assert y.sum() == sum(step.multiply_adds for step in model.profile(x, runs=1).steps) == 4 * np.prod(window)
+
+
+def test_a_tall_pool_needs_no_table_as_tall():
+    model = armrt.compile(build(lambda x: ops.max_pool2d(x, 3, strides=1, padding="same"), ((1, 1 << 20, 2, 1),)))
+    assert model.memory.weight_bytes < 1 << 16

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 
+from armrt.constant import Constant
 from armrt.core import RealFft
 from armrt.cpu.lowering import Layer, lowers
 from armrt.cpu.operators.lines import along
-from armrt.graph import Value, constant
-from armrt.tensor import FLOAT32, INT32
+from armrt.graph import Value
+from armrt.tensor import FLOAT32, INT32, Array, TensorType
 
 
-@lru_cache(maxsize=4)
-def _tables(length: int) -> Value:
+def _tables(length: int) -> Array:
     """The parameters that micro/fourier.c describes."""
     size = length // 2
     passes, bins = size.bit_length() - 1, np.arange(size + 1)
@@ -24,7 +24,15 @@ def _tables(length: int) -> Value:
     recipes = np.stack([places[bins % size], places[-bins % size], *turns], axis=1)
     pairs = bins[: size // 2]
     by_pass = [wave[pairs >> done << (done + 1)] for done in range(passes) for wave in turns]
-    return constant(np.concatenate([recipes.ravel(), *by_pass]))
+    return np.concatenate([recipes.ravel(), *by_pass])
+
+
+def _parameters(length: int) -> Value:
+    """A recipe, so that the tables are held to the limits before they are built."""
+    size = length // 2
+    tensor = TensorType((4 * (size + 1) + size * (size.bit_length() - 1),), INT32)
+    tables = Constant.derived((_tables, length), [], partial(_tables, length), tensor.nbytes, tensor.size)
+    return Value(tensor, constant=tables)
 
 
 @lowers(RealFft)
@@ -38,6 +46,6 @@ def real_fft(op: RealFft, layer: Layer) -> Value:
         output,
         layer.machine,
         cycles=length.bit_length() / 2,
-        parameters=_tables(length),
+        parameters=_parameters(length),
         scratch_bytes=2 * length * FLOAT32.itemsize,
     )

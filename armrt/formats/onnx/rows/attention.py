@@ -73,6 +73,7 @@ def attention(
     allowed += [layers.greater_equal(ahead, -left_window_size)] if left_window_size >= 0 else []
     biases = [layers.select(rule, 0.0, -math.inf) for rule in allowed]
     if mask is not None:
+        require(mask.rank <= 4, f"the mask is {mask.type}, and may have at most four axes")
         bias = layers.select(mask, 0.0, -math.inf) if mask.dtype == BOOL else mask
         missing = [(0, 0)] * (mask.rank - 1) + [(0, total - math.prod(mask.shape[-1:]))]
         biases.append(layers.pad(bias, missing, value=-math.inf))

@@ -9,7 +9,7 @@ from armrt import layers
 from armrt.core import convert, elementwise
 from armrt.core.expression import call
 from armrt.errors import require
-from armrt.formats.onnx.rows.operands import along, integers, number, own_dtype, positions, unquantized
+from armrt.formats.onnx.rows.operands import along, integers, number, own_dtype, positions, unquantized, whole_number
 from armrt.formats.onnx.rows.table import row
 from armrt.graph import Value, constant
 from armrt.tensor import BOOL, INT32, INT64
@@ -51,7 +51,7 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: Reduction
 @row("OneHot")
 def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
     require(values.shape == (2,), "the values must be [off, on]")
-    size, (off, on) = int(number(convert(depth, INT64))), layers.unstack(values)
+    size, (off, on) = whole_number(depth), layers.unstack(values)
     wrapped = elementwise(lambda index: index + (index < 0) * size, convert(indices, INT64))
     return layers.one_hot(wrapped, size, on, off, axis)
 
@@ -112,7 +112,7 @@ def non_max_suppression(
     if center_point_box:
         centres, sizes = layers.split(boxes, 2, -1)
         boxes = layers.concat([layers.add(centres, layers.mul(sizes, side)) for side in (-0.5, 0.5)], -1)
-    capacity = min(max(int(number(most)), 0), boxes.shape[1]) if most else 0
+    capacity = min(max(whole_number(most), 0), boxes.shape[1]) if most else 0
     picks, _, counts = layers.non_max_suppression(
         boxes,
         scores,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,13 @@ def number(x: Value) -> Any:
     """The contents of a scalar, on the same terms."""
     require(x.type.size == 1, f"{x.type} is not one number")
     return x.type.decode(x.array()).item()
+
+
+def whole_number(x: Value) -> int:
+    """A count or an axis. A float is truncated, as OneHot asks of its depth."""
+    found = number(x)
+    require(math.isfinite(found), f"{found} stands where a count or an axis is needed")
+    return int(found)
 
 
 def term(x: Value) -> Value | float:

@@ -10,7 +10,7 @@ from armrt import layers
 from armrt.core import convert, elementwise
 from armrt.core.expression import call
 from armrt.formats.onnx.rows.movement import flatten
-from armrt.formats.onnx.rows.operands import integers, number, own_dtype, positions
+from armrt.formats.onnx.rows.operands import integers, own_dtype, positions, whole_number
 from armrt.formats.onnx.rows.table import Ints, Opset, row
 from armrt.graph import Value
 from armrt.layers.reduction import Reduction
@@ -103,13 +103,13 @@ _add_axis_layer("Hardmax", _hardmax)
 
 @row("TopK")
 def top_k(x: Value, k: Value, *, axis: int = -1, largest: bool = True, sorted: bool = True) -> list[Value]:  # noqa: A002
-    values, indices = layers.top_k(x, int(number(convert(k, INT64))), axis, largest=largest)
+    values, indices = layers.top_k(x, whole_number(k), axis, largest=largest)
     return [values, convert(indices, INT64)]
 
 
 @row("CumSum")
 def cumsum(x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
-    return layers.cumsum(x, number(convert(axis, INT64)), exclusive=exclusive, backwards=reverse)
+    return layers.cumsum(x, whole_number(axis), exclusive=exclusive, backwards=reverse)
 
 
 @row("GlobalAveragePool")
