@@ -95,10 +95,10 @@ def inline(graph: Graph, arguments: Sequence[Value]) -> list[Value]:
     return [settled.get(x, x) for x in (*graph.outputs, *(state.update for state in graph.states))]
 
 
-def replay(node: Node, inputs: Sequence[Value]) -> list[Value]:
-    """Applies the operator of `node` to other inputs. An error gains the name of its layer."""
+def replay(node: Node, inputs: Sequence[Value], op: Op | None = None) -> list[Value]:
+    """Applies the operator of `node`, or `op` in its place, to other inputs. An error gains the name of its layer."""
     try:
-        results = node.op.apply(*inputs)
+        results = (op or node.op).apply(*inputs)
         require(len(results) >= len(node.outputs), f"it has {len(results)} results, not {len(node.outputs)}")
         outputs = [_as_declared(result, old.declared) for result, old in zip(results, node.outputs, strict=False)]
     except Error as error:

@@ -18,6 +18,7 @@ from armrt.locks import new_lock
 from armrt.partition import Choice, choose, compile_parts, recall_islands
 from armrt.passes.outputs import with_own_outputs
 from armrt.stages import Stage, Work
+from armrt.templates import Templates
 from armrt.tensor import FLOAT32, Array, Shape, Spec, TensorType
 
 _LARGEST_DECIDING_INPUT = 64  # elements. A larger one is data, and a shape that depends on it is found in stages.
@@ -27,6 +28,13 @@ def _is_cheap_to_fold(value: Value, roots: Iterable[Value]) -> bool:
     """Whether `value` is mere bookkeeping on small inputs, and not what a network makes of a few tokens."""
     products = (isinstance(node.op, Conv | ConvTranspose | MatMul | Custom) for node in nodes_between([], [value]))
     return all(x.type.size <= _LARGEST_DECIDING_INPUT for x in roots) and not any(products)
+
+
+def _optimized(graph: Graph, stopwatch: log.Stopwatch) -> Graph:
+    stopwatch.lap("build")
+    passes.optimize(graph)
+    stopwatch.lap("optimize")
+    return graph
 
 
 def _start_backends(options: Options) -> dict[str, Backend]:
@@ -53,13 +61,14 @@ class Compiler:
         self._backends = _start_backends(options)
         self._deciding: list[int] = []
         self._cache: ProgramCache[Compiled | Stage] = ProgramCache()
+        self._templates = Templates(graph)
         self._lock = new_lock()
         self._has_warned = False
 
     def for_graph(self, graph: Graph) -> Compiler:
         """A compiler for other outputs of the same network. It shares the back ends, and does not warn again."""
         other = copy.copy(self)
-        other.graph, other._cache, other._has_warned = graph, ProgramCache(), True
+        other.graph, other._cache, other._templates, other._has_warned = graph, ProgramCache(), Templates(graph), True
         return other
 
     def outside(self, spec: Spec) -> Spec:
@@ -85,16 +94,24 @@ class Compiler:
                     self._deciding = sorted({*self._deciding, *needed.indices})
         return found if isinstance(found, Compiled) else found.for_inputs(arrays, self._lock)
 
-    def settle(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
-        """`build`, and then the passes."""
-        graph = self.build(shapes, contents)
-        passes.optimize(graph)
+    def settle(
+        self, shapes: Sequence[Shape], contents: Mapping[int, Array], stopwatch: log.Stopwatch | None = None
+    ) -> Graph:
+        """`build`, and then the passes. Filling in a template counts as building."""
+        stopwatch = stopwatch or log.Stopwatch()
+
+        def anew(shapes: Sequence[Shape]) -> Graph:
+            return _optimized(self.build(shapes, contents), stopwatch)
+
+        graph = anew(shapes) if contents else self._templates.settle(tuple(shapes), anew)
+        stopwatch.lap("build")
         return graph
 
     def graph_for(self, compiled: Compiled, optimized: bool = True) -> Graph:
         """A fresh copy of the graph behind `compiled`."""
         build = self.settle if optimized else self.build
-        return build([tensor.shape for tensor in compiled.inputs], compiled.contents())
+        with self._lock:
+            return build([tensor.shape for tensor in compiled.inputs], compiled.contents())
 
     def build(self, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Graph:
         """The core operators for these inputs, before any pass. State follows the inputs, and updates the outputs."""
@@ -144,10 +161,9 @@ class Compiler:
             log.debug("compiling for the shapes %s", shapes)
             stopwatch = log.Stopwatch()
             try:
-                graph = self.build(shapes, contents)
+                graph = self.settle(shapes, contents, stopwatch)
             except _NeedsData:
                 return self._first_stage(shapes, contents)
-            stopwatch.lap("build")
             return replace(self._compile(graph, stopwatch), assumed=assumed)
 
         return self._cache.get((*shapes, *assumed.items()), make)
@@ -158,12 +174,14 @@ class Compiler:
         inputs, arguments = self._arguments(shapes, contents)
         settled = dict(zip(self.graph.inputs, arguments, strict=True))
         results, names = self.graph.outputs, self.graph.output_names
-        return Stage(inputs, Work(self.graph.nodes(), results, names, settled, {}, self._finish, self._compile))
+        return Stage(inputs, Work(self.graph.nodes(), results, names, settled, {}, self._finish, self._compile_stage))
 
-    def _compile(self, graph: Graph, stopwatch: log.Stopwatch | None = None) -> Compiled:
-        stopwatch, states = stopwatch or log.Stopwatch(), len(self.graph.states)
-        passes.optimize(graph)
-        graph = with_own_outputs(graph)
+    def _compile_stage(self, graph: Graph) -> Compiled:
+        stopwatch = log.Stopwatch()
+        return self._compile(_optimized(graph, stopwatch), stopwatch)
+
+    def _compile(self, graph: Graph, stopwatch: log.Stopwatch) -> Compiled:
+        graph, states = with_own_outputs(graph), len(self.graph.states)
         stopwatch.lap("optimize")
         inputs = [value.type for value in graph.inputs[: len(graph.inputs) - states]]
         outputs = [value.type for value in graph.outputs[: len(graph.outputs) - states]]

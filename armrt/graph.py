@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from operator import attrgetter
 from typing import ClassVar, NoReturn
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from armrt.constant import Constant
 from armrt.errors import Error, InputError, require
+from armrt.sizes import is_open
 from armrt.tensor import Array, Quant, Spec, TensorType, check_type
 
 _MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
@@ -37,6 +39,8 @@ def _put_off(value: Value) -> Array:
 
 READ_UNKNOWN: ContextVar[Callable[[Value], Array]] = ContextVar("read_unknown", default=_put_off)
 """What happens when a layer asks for the contents of a run-time value."""
+ADD_NODE: ContextVar[Callable[[Node], tuple[Value, ...]]] = ContextVar("add_node", default=attrgetter("outputs"))
+"""What stands for the results of an operator that did not fold."""
 
 
 class Value:
@@ -137,6 +141,11 @@ class Op:
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it holds a size that is still open."""
+        return is_open(tuple(vars(self).values()))
+
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         """The types of the outputs. Raises `InputError` for whatever a kernel could not survive."""
         raise NotImplementedError
@@ -168,8 +177,8 @@ class Op:
         types = tuple([value.type for value in inputs])
         outputs = (_remembered_outputs if self.folds else _checked_outputs)(self, types)
         sources = [value.constant for value in inputs if value.constant]
-        if not self.folds or len(sources) < len(inputs):
-            return Node(self, inputs, outputs).outputs
+        if not self.folds or len(sources) < len(inputs) or self.is_open:
+            return ADD_NODE.get()(Node(self, inputs, outputs))
 
         def result(index: int, *arrays: Array) -> Array:
             return self.compute(arrays, types, outputs)[index]

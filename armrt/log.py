@@ -24,7 +24,7 @@ def warn(message: str) -> None:
 
 
 class Stopwatch:
-    """Times phases that follow one another."""
+    """Times phases that follow one another. A phase that comes again adds up."""
 
     def __init__(self) -> None:
         self.phases: dict[str, float] = {}
@@ -32,5 +32,6 @@ class Stopwatch:
 
     def lap(self, phase: str) -> None:
         now = time.perf_counter()
-        self.phases[phase], self._start = now - self._start, now
-        debug("%s took %.1f ms", phase, self.phases[phase] * 1e3)
+        seconds, self._start = now - self._start, now
+        self.phases[phase] = self.phases.get(phase, 0) + seconds
+        debug("%s took %.1f ms", phase, seconds * 1e3)

@@ -149,13 +149,8 @@ def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
         raise InputError(f"a tensor would pass the limit of {most:,} elements")
 
 
-def check_rank(rank: int) -> None:
-    if rank > MOST_AXES:
-        raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
-
-
 def check_sides(sizes: Iterable[int]) -> None:
-    if max(sizes, default=0) > LONGEST_SIDE:
+    if any(size > LONGEST_SIDE for size in sizes):
         raise InputError(f"the side of an image or a signal passes the limit of {LONGEST_SIDE:,}")
 
 
@@ -164,8 +159,9 @@ def check_type(tensor: TensorType) -> TensorType:
     shape, dtype, quant = tensor
     if dtype not in DTYPES:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
-    require(min(shape, default=0) >= 0, "a dimension is negative")
-    check_rank(len(shape))
+    require(all(size >= 0 for size in shape), "a dimension is negative")
+    if len(shape) > MOST_AXES:
+        raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
     check_size(shape, dtype.itemsize)
     if quant is not None:
         require(dtype.kind in "iu", "only integers can be quantized")

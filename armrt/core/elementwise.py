@@ -11,17 +11,19 @@ from armrt.core import expression
 from armrt.core.expression import Expr
 from armrt.errors import InputError, require
 from armrt.graph import Op, Value
-from armrt.tensor import BOOL, FLOAT32, INT32, Array, DType, Quant, Shape, TensorType, check_rank
+from armrt.tensor import BOOL, FLOAT32, INT32, Array, DType, Quant, Shape, TensorType
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
-    if all(shape == shapes[0] for shape in shapes):
-        return shapes[0] if shapes else ()
-    check_rank(max(map(len, shapes)))  # NumPy has a limit of its own
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise InputError("the shapes do not broadcast together") from None
+    """NumPy's rule, for sizes that may be open."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size != 1 and size != result[axis]:
+                raise InputError("the shapes do not broadcast together")
+    return tuple(result)
 
 
 @dataclass(frozen=True)

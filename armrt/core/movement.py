@@ -100,9 +100,9 @@ class Concat(Op):
         require(inputs, "there is nothing to join")
         require(all(0 <= self.axis < len(x.shape) for x in inputs), f"there is no axis {self.axis}")
         require_same_storage(inputs)
-        others = {(x.shape[: self.axis], x.shape[self.axis + 1 :]) for x in inputs}
-        require(len(others) == 1, f"the shapes may differ only on axis {self.axis}")
-        before, after = others.pop()
+        others = [(x.shape[: self.axis], x.shape[self.axis + 1 :]) for x in inputs]
+        require(others.count(others[0]) == len(others), f"the shapes may differ only on axis {self.axis}")
+        before, after = others[0]
         return [inputs[0].with_shape((*before, sum(x.shape[self.axis] for x in inputs), *after))]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:

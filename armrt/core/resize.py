@@ -31,7 +31,7 @@ class Resize(Op):
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         (x,) = inputs
         require(len(x.shape) == 4, "the input must be [batch, height, width, channels]")
-        require(min(*x.shape[1:3], *self.size) > 0, "the images cannot be empty")
+        require(all(size > 0 for size in (*x.shape[1:3], *self.size)), "the images cannot be empty")
         check_sides((*x.shape[1:3], *self.size))
         require(all(map(math.isfinite, (*self.steps, *self.offsets))), "the scale is not finite")
         require(self.kind in ("nearest", "linear"), f"there is no {self.kind!r} resize")

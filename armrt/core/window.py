@@ -69,7 +69,7 @@ class Window(Op):
         require(min(map(min, self.pads)) >= 0, "padding cannot be negative")
         check_size(size + sum(pad) for size, pad in zip(x.shape, ((0, 0), *self.pads, (0, 0)), strict=True))
         positions = self.positions(x.shape[1:-1], window)
-        require(min(positions) > 0, f"a window spanning {list(self.spans(window))} does not fit")
+        require(all(count > 0 for count in positions), f"a window spanning {list(self.spans(window))} does not fit")
         return positions
 
 
@@ -161,7 +161,7 @@ class ConvTranspose(Spread):
         check_sides(full)
         check_size((x.shape[0], *full, weights.shape[0]))
         space = self._cropped(x.shape[1:-1], weights.shape[1:-1])
-        require(min(*space, *x.shape[1:-1]) > 0, "nothing is left of the result")
+        require(all(size > 0 for size in (*space, *x.shape[1:-1])), "nothing is left of the result")
         return [TensorType((x.shape[0], *space, weights.shape[0]))]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armrt.core.creation import Listed, Range
 from armrt.errors import require
 from armrt.graph import Value, constant
 from armrt.layers.conversion import as_dtype, cast
 from armrt.layers.movement import broadcast_to, reshape
 from armrt.layers.operands import scalar
-from armrt.limits import check_folding
-from armrt.tensor import FLOAT32, INT32, TensorType
+from armrt.sizes import derive
+from armrt.tensor import FLOAT32, INT32, DType, Shape, TensorType
 
 
 def fill(shape: Sequence[int], value: Value | float, dtype: DTypeLike | None = None) -> Value:
@@ -26,17 +27,25 @@ def fill(shape: Sequence[int], value: Value | float, dtype: DTypeLike | None = N
 
 def arange(start: float, stop: float, step: float = 1, dtype: DTypeLike | None = None) -> Value:
     """The numbers from `start` up to but not including `stop`: int32 if all three are integers, else float32."""
+    count, whole = derive(_length_of_range, start, stop, step)
+    return Range(start, step, count, (INT32 if whole else FLOAT32) if dtype is None else as_dtype(dtype))()
+
+
+def _length_of_range(start: float, stop: float, step: float) -> tuple[int, bool]:
+    """How many numbers there are, and whether they are integers."""
     require(step != 0 and all(map(math.isfinite, (start, stop, step))), "the step is zero, or a number is not finite")
     whole = all(isinstance(number, int | np.integer) for number in (start, stop, step))
-    count = max(-((int(start) - int(stop)) // int(step)) if whole else math.ceil((stop - start) / step), 0)
-    check_folding(count)
-    storage = TensorType((count,), (INT32 if whole else FLOAT32) if dtype is None else as_dtype(dtype))
-    return constant(storage.encode(start + np.arange(count, dtype=np.int64) * step))
+    return max(-((int(start) - int(stop)) // int(step)) if whole else math.ceil((stop - start) / step), 0), whole
+
+
+def listed(sizes: Shape, dtype: DType) -> Value:
+    """A vector of sizes, which may be open."""
+    return Listed(sizes, TensorType((len(sizes),), dtype))()
 
 
 def shape(x: Value) -> Value:
     """The sizes of the axes of `x`, as int32."""
-    return constant(x.shape, INT32)
+    return listed(x.shape, INT32)
 
 
 def rank(x: Value) -> Value:

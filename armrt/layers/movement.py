@@ -76,12 +76,27 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
     return transpose(x, order)
 
 
-def _sliced(x: Value, ranges: Sequence[range]) -> Value:
-    if list(ranges) == [range(size) for size in x.shape]:
+def _kept(part: builtins.slice, size: int) -> tuple[int, int, int]:
+    """The start, the step and the count of a slice of an axis. Unlike `range`, this takes open sizes."""
+    (step,) = integers(part.step or 1)
+    first, end = (0, size) if step > 0 else (size - 1, -1)
+
+    def place(given: int | None, default: int) -> int:
+        if given is None:
+            return default
+        (index,) = integers(given)
+        return min(max(index + size if index < 0 else index, min(first, end)), max(first, end))
+
+    start = place(part.start, first)
+    count = max(-((start - place(part.stop, end)) // step), 0)
+    return start if count else 0, step if count > 1 else 1, count
+
+
+def _sliced(x: Value, parts: Sequence[builtins.slice]) -> Value:
+    axes = [_kept(part, size) for part, size in zip(parts, x.shape, strict=True)]
+    if axes == [(0, 1, size) for size in x.shape]:
         return x
-    starts = tuple(kept.start if kept else 0 for kept in ranges)
-    steps = tuple(kept.step if len(kept) > 1 else 1 for kept in ranges)
-    shape = tuple(map(len, ranges))
+    starts, steps, shape = zip(*axes, strict=True)
     return Slice(starts, steps, shape)(movable(x) if 0 in shape else x)
 
 
@@ -93,20 +108,21 @@ def subscript(x: Value, index: Sequence[Index]) -> Value:
     require(unnamed >= 0, f"{x.type} has too few axes")
     place = entries.index(...)
     entries[place : place + 1] = [builtins.slice(None)] * unnamed
-    ranges: list[range] = []
-    shape: list[int] = []
+    parts: list[builtins.slice] = []
+    sources: list[int | None] = []  # for each axis of the result, the axis of `x` that it comes from
     for entry in entries:
         if entry is None:
-            shape.append(1)
+            sources.append(None)
         elif isinstance(entry, builtins.slice):
             require(entry.step != 0, "a stride is zero")
-            ranges.append(range(x.shape[len(ranges)])[entry])
-            shape.append(len(ranges[-1]))
+            sources.append(len(parts))
+            parts.append(entry)
         elif not isinstance(entry, EllipsisType):
-            size = x.shape[len(ranges)]
-            require(-size <= entry < size, f"index {entry} is out of range on axis {len(ranges)} of {x.type}")
-            ranges.append(range(entry % size, entry % size + 1))
-    return reshape(_sliced(x, ranges), shape)
+            size = x.shape[len(parts)]
+            require(-size <= entry < size, f"index {entry} is out of range on axis {len(parts)} of {x.type}")
+            parts.append(builtins.slice(entry % size, entry % size + 1))
+    x = _sliced(x, parts)
+    return reshape(x, [1 if axis is None else x.shape[axis] for axis in sources])
 
 
 def slice_axis(x: Value, axis: int, start: int | None, stop: int | None, step: int = 1) -> Value:
@@ -117,12 +133,12 @@ def slice_axis(x: Value, axis: int, start: int | None, stop: int | None, step: i
 def slice(x: Value, begin: Sequence[int], size: Sequence[int]) -> Value:
     """The block of `size` that starts at `begin`. A size of -1 reaches the end of its axis."""
     require(len(begin) == len(size) == x.rank, f"begin and size need an entry for each axis of {x.type}")
-    ranges = []
+    parts = []
     for start, count, limit in zip(integers(begin), integers(size), x.shape, strict=True):
         stop = limit if count == -1 else start + count
         require(0 <= start <= stop <= limit, f"the block from {start} to {stop} is not inside {x.type}")
-        ranges.append(range(start, stop))
-    return _sliced(x, ranges)
+        parts.append(builtins.slice(start, stop))
+    return _sliced(x, parts)
 
 
 def strided_slice(
@@ -159,7 +175,7 @@ def strided_slice(
 def reverse(x: Value, axes: Ints) -> Value:
     """Reverses the order along `axes`."""
     flipped = axes_of(axes, x.rank)
-    return _sliced(x, [range(size)[:: -1 if axis in flipped else 1] for axis, size in enumerate(x.shape)])
+    return _sliced(x, [builtins.slice(None, None, -1 if axis in flipped else 1) for axis in range(x.rank)])
 
 
 def split(x: Value, sizes: Ints, axis: int = 0) -> list[Value]:
@@ -253,7 +269,8 @@ def pad(
     pairs = [integers(pair) for pair in pads] if isinstance(pads, Iterable) else [()]
     require([len(pair) for pair in pairs] == [2] * x.rank, f"each axis of {x.type} needs a (before, after) pair")
     require(mode in ("constant", "reflect", "symmetric", "edge", "wrap"), f"there is no {mode!r} padding")
-    kept = [range(max(-before, 0), size + min(after, 0)) for size, (before, after) in zip(x.shape, pairs, strict=True)]
+    axes = zip(x.shape, pairs, strict=True)
+    kept = [builtins.slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in axes]
     require(all(part.start <= part.stop for part in kept), f"the padding crops more than all of {x.type}")
     x, added = _sliced(x, kept), tuple((max(before, 0), max(after, 0)) for before, after in pairs)
     if not any(map(any, added)):

@@ -10,6 +10,7 @@ import numpy as np
 from armrt.core import Reinterpret, convert
 from armrt.errors import require
 from armrt.graph import Value, constant
+from armrt.sizes import is_open
 from armrt.tensor import FLOAT32, DType, Quant, Shape, TensorType
 
 Ints = int | Sequence[int]
@@ -17,8 +18,9 @@ Ints = int | Sequence[int]
 
 
 def integers(given: Ints) -> Shape:
-    """Plain integers, from one or several of any integer type."""
-    return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
+    """Plain integers, from one or several of any integer type. An open size stays open."""
+    numbers = given if isinstance(given, Iterable) else [given]
+    return tuple([number if is_open(number) else operator.index(number) for number in numbers])
 
 
 def per_axis(given: Ints, rank: int) -> Shape:

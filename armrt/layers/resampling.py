@@ -9,6 +9,7 @@ from armrt.core import Resize
 from armrt.errors import require
 from armrt.graph import Value
 from armrt.layers.operands import Ints, movable, per_axis
+from armrt.sizes import derive
 
 Convention = Literal["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric"]
 Rounding = Literal["floor", "ceil", "half_up", "half_down"]
@@ -52,12 +53,12 @@ def resize(
     sizes = per_axis(size, 2)
     rounding = rounding or ("floor" if convention == "asymmetric" else "half_up")
     require(x.rank == 4, f"{x.type} is not [batch, height, width, channels]")
-    require(len(sizes) == 2 and min(sizes) > 0, "the size must be a positive height and width")
+    require(len(sizes) == 2 and all(length > 0 for length in sizes), "the size must be a positive height and width")
     require(scales is None or (len(scales) == 2 and min(scales) > 0), "there must be two positive scales")
     require(method in ("nearest", "bilinear"), f"the method {method!r} is not 'nearest' or 'bilinear'")
     require(rounding in ROUNDING_SHIFTS, f"the rounding {rounding!r} is none of {', '.join(ROUNDING_SHIFTS)}")
     (row_step, top), (column_step, left) = (
-        sampling(convention, x.shape[axis + 1], sizes[axis], None if scales is None else float(scales[axis]))
+        derive(sampling, convention, x.shape[axis + 1], sizes[axis], None if scales is None else float(scales[axis]))
         for axis in (0, 1)
     )
     kind: Literal["nearest", "linear"] = "nearest" if method == "nearest" else "linear"

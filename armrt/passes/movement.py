@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import numpy as np
+from itertools import pairwise
 
 from armrt.core import Concat, Gather, Map, Pad, Pool, Reduce, Reshape, Resize, Slice, Transpose
 from armrt.graph import Node, Value
@@ -98,15 +97,15 @@ def gather_to_slice(op: Gather, node: Node, uses: Uses) -> Value | None:
     x, indices = node.inputs
     if not indices.constant or indices.shape[-1] != 1 or not 0 < indices.type.size <= _MOST_INDICES:
         return None
-    size, places = x.shape[op.axis], indices.array().reshape(-1).astype(np.int64)
-    if places.min() < -size or places.max() >= size:
+    size, places = x.shape[op.axis], indices.array().ravel().tolist()
+    if min(places) < -size or max(places) >= size:
         return None
-    places %= size
-    gaps = set(np.diff(places).tolist()) or {1}
+    places = [place + size if place < 0 else place for place in places]
+    gaps = {after - before for before, after in pairwise(places)} or {1}
     if len(gaps) > 1:
         return None
     starts, steps, shape = [0] * x.rank, [1] * x.rank, list(x.shape)
-    starts[op.axis], steps[op.axis], shape[op.axis] = int(places[0]), gaps.pop(), len(places)
+    starts[op.axis], steps[op.axis], shape[op.axis] = places[0], gaps.pop(), len(places)
     return reshape(Slice(tuple(starts), tuple(steps), tuple(shape))(x), node.outputs[0].shape)
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from armrt import layers
 from armrt.core import Reinterpret, convert
 from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.rows.operands import integers, number, own_dtype, positions, unquantized
 from armrt.formats.onnx.rows.table import row
-from armrt.graph import Value, constant
+from armrt.graph import Value
+from armrt.layers.creation import listed
 from armrt.tensor import BOOL, FLOAT32, FLOATS, INT64, DType
 
 
@@ -75,12 +74,12 @@ def constant_of_shape(shape: Value, *, value: Value | None = None) -> Value:
 
 @row("Shape")
 def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return constant(x.shape[start:end], INT64)
+    return listed(x.shape[start:end], INT64)
 
 
 @row("Size")
 def size_of(x: Value) -> Value:
-    return constant(np.int64(x.type.size))
+    return layers.reshape(listed((x.type.size,), INT64), ())
 
 
 @row("Range")

@@ -18,7 +18,8 @@ from armrt.formats.onnx.rows.table import Ints, Opset, row
 from armrt.graph import Value, constant
 from armrt.layers.operands import movable
 from armrt.limits import LONGEST_SIDE, check_folding
-from armrt.tensor import BOOL, FLOAT32, INT32, Array
+from armrt.sizes import derive
+from armrt.tensor import BOOL, FLOAT32, INT32, Array, Shape
 
 Mode = Literal["nearest", "linear", "bilinear", "cubic", "bicubic"]
 Convention = Literal[
@@ -30,6 +31,8 @@ Convention = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
+_Targets = tuple[tuple[int, float], ...]
+"""The size and the scale of each axis."""
 _ROUNDINGS = {"round_prefer_floor": "half_down", "round_prefer_ceil": "half_up", "floor": "floor", "ceil": "ceil"}
 _TABLES_OF_TAPS = 8  # that a filter computes, the temporary ones included
 _REACH = {"linear": 1, "cubic": 2}
@@ -61,27 +64,32 @@ def _sampling(convention: Convention, length: int, size: int, scale: float, crop
         return _Axis(size, (end - start) / (size - 1), start) if size > 1 else _Axis(size, 0.0, (start + end) / 2)
     if convention == "tf_half_pixel_for_nn":
         return _Axis(size, 1 / scale, 0.5 / scale)
-    return _Axis(size, *layers.sampling(convention, length, size, scale))
+    return _Axis(size, *derive(layers.sampling, convention, length, size, scale))
 
 
-def _targets(lengths: list[int], scales: Value | None, sizes: Value | None, policy: str) -> list[tuple[int, float]]:
-    """The size and the scale of each axis."""
+def _targets(lengths: Shape, scales: Value | None, sizes: Value | None, policy: str) -> _Targets:
     given = sizes if sizes and sizes.type.size else scales
     require(given and given.shape == (len(lengths),), f"there must be {len(lengths)} scales or sizes")
     assert given is not None
-    numbers = given.type.decode(given.array())
-    require(min(lengths, default=1) > 0 and ((numbers > 0) & (numbers < LONGEST_SIDE)).all(), "a size is out of range")
+    numbers = given.type.decode(given.array()).tolist()
+    require(all(lengths) and all(0 < number < LONGEST_SIDE for number in numbers), "a size is out of range")
     if given is sizes:
-        ratios = [size / length for size, length in zip(integers(given), lengths, strict=True)]
-        if policy != "stretch":
-            ratios = [(min if policy == "not_larger" else max)(ratios)] * len(ratios)
-        return [(math.floor(length * ratio + 0.5), ratio) for length, ratio in zip(lengths, ratios, strict=True)]
-    counts = [int(scale * np.float32(length)) for scale, length in zip(numbers, lengths, strict=True)]
+        return derive(_by_sizes, lengths, integers(given), policy)
+    return tuple(derive(_by_scale, *pair) for pair in zip(lengths, numbers, strict=True))
+
+
+def _by_sizes(lengths: Shape, sizes: Shape, policy: str) -> _Targets:
+    ratios = [size / length for size, length in zip(sizes, lengths, strict=True)]
+    if policy != "stretch":
+        ratios = [(min if policy == "not_larger" else max)(ratios)] * len(ratios)
+    return tuple((math.floor(length * ratio + 0.5), ratio) for length, ratio in zip(lengths, ratios, strict=True))
+
+
+def _by_scale(length: int, scale: float) -> tuple[int, float]:
+    stored = np.float32(scale)
+    size = int(stored * np.float32(length))
     # A scale such as 1/3 is stored rounded, which would move places across whole numbers.
-    return [
-        (count, count / length if np.float32(count / length) == scale else float(str(scale)))
-        for count, length, scale in zip(counts, lengths, numbers, strict=True)
-    ]
+    return size, size / length if np.float32(size / length) == stored else float(str(stored))
 
 
 @row("Resize")
@@ -107,7 +115,7 @@ def resize(
     if is_old:
         scales, convention = roi, "asymmetric"
     chosen = [layers.axis_of(axis, x.rank) for axis in axes or range(x.rank)]
-    targets = _targets([x.shape[axis] for axis in chosen], scales, sizes, keep_aspect_ratio_policy)
+    targets = _targets(tuple(x.shape[axis] for axis in chosen), scales, sizes, keep_aspect_ratio_policy)
     require(all(0 < size < LONGEST_SIDE for size, _ in targets), "a size is out of range")
     crops = np.zeros((len(chosen), 2))
     if is_cropping := convention == "tf_crop_and_resize":

@@ -1,0 +1,42 @@
+"""Operators without inputs. They fold at once unless they hold an open size, so no back end sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armrt.graph import Op
+from armrt.tensor import Array, DType, TensorType
+
+
+@dataclass(frozen=True)
+class Listed(Op):
+    """A tensor of these stored elements."""
+
+    elements: tuple[float, ...]
+    tensor: TensorType
+    on_codes = True
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        return [self.tensor]
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [np.array(self.elements, self.tensor.dtype).reshape(self.tensor.shape)]
+
+
+@dataclass(frozen=True)
+class Range(Op):
+    """A vector whose element i is `start + i * step`."""
+
+    start: float
+    step: float
+    count: int
+    dtype: DType
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        return [TensorType((self.count,), self.dtype)]
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.start + np.arange(self.count, dtype=np.int64) * self.step]
