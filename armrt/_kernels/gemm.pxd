@@ -15,5 +15,7 @@ cdef extern from "micro/gemm.h" nogil:
         const char *residual
         char *output
         size_t output_stride
+        const char *input_scale
+        const char *input_zero
 
     ctypedef void (*gemm_function)(const gemm_job *job) noexcept nogil

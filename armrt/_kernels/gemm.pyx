@@ -9,7 +9,7 @@ from .step cimport bind, divide_up
 
 
 cdef enum:  # the operands
-    INPUT, WEIGHTS, COLUMN_DATA, OFFSETS, PARAMETERS, EPILOGUE, OTHER, RESULT
+    INPUT, WEIGHTS, COLUMN_DATA, OFFSETS, PARAMETERS, INPUT_SCALE, INPUT_ZERO, EPILOGUE, OTHER, RESULT
 
 
 cdef struct Arguments:  # strides are in bytes
@@ -21,7 +21,7 @@ cdef struct Arguments:  # strides are in bytes
     Py_ssize_t input_image_stride, input_row_stride, input_group_stride
     Py_ssize_t weights_image_stride, weights_per_column, data_image_stride, data_per_column, padded_columns
     Py_ssize_t output_itemsize
-    bint is_staged, has_epilogue, has_other, adds_other
+    bint is_staged, is_dynamic, has_epilogue, has_other, adds_other
     Py_ssize_t stage_at  # in scratch, after the epilogue's registers
     Stage stage
 
@@ -57,6 +57,8 @@ cdef int gemm_task(const void *arguments, char *const *operands, Py_ssize_t task
     job.tap_offsets = <const ptrdiff_t *>operands[<int>OFFSETS]
     job.row_offsets = job.tap_offsets + shape.taps
     job.parameters = operands[<int>PARAMETERS]
+    job.input_scale = operands[<int>INPUT_SCALE] if shape.is_dynamic else NULL
+    job.input_zero = operands[<int>INPUT_ZERO] if shape.is_dynamic else NULL
     job.output_stride = shape.groups * shape.columns * shape.output_itemsize
 
     for band in range(first_band, min(first_band + shape.bands_per_task, shape.images * bands)):

@@ -13,9 +13,10 @@ cdef extern from "micro/map.h" nogil:
 
 cdef enum:  # the streams that code refers to
     REGISTERS = 0
-    LITERALS = 1
-    OUTPUT = 2
-    FIRST_INPUT = 3
+    SINGLES = 1  # the registers again, for results that are the same for every element
+    LITERALS = 2
+    OUTPUT = 3
+    FIRST_INPUT = 4
     MOST_INPUTS = 8
 
 
@@ -43,6 +44,7 @@ cdef inline void run_code(const Code *code, stream *streams, char *registers, si
     cdef stream sources[3]
     cdef Py_ssize_t index, source
     streams[<int>REGISTERS] = stream(registers, 1)
+    streams[<int>SINGLES] = stream(registers, 0)
     streams[<int>LITERALS] = stream(<const char *>(instructions + code.length), 0)
     for index in range(code.length):
         instruction = &instructions[index]
@@ -50,7 +52,9 @@ cdef inline void run_code(const Code *code, stream *streams, char *registers, si
             sources[source] = streams[instruction.sources[source].stream]
             sources[source].data += instruction.sources[source].offset
         (<map_function>instruction.function)(
-            count, <void *>(streams[instruction.target.stream].data + instruction.target.offset), sources
+            1 if instruction.target.stream == SINGLES else count,
+            <void *>(streams[instruction.target.stream].data + instruction.target.offset),
+            sources,
         )
 
 

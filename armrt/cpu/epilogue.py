@@ -13,7 +13,17 @@ from armrt.cpu.map_code import MapCode, compile_map
 from armrt.graph import Value, constant
 from armrt.tensor import TensorType
 
-_ABSENT = constant(np.empty(0, np.uint8))
+ABSENT = constant(np.empty(0, np.uint8))
+"""In place of an operand that a kernel will not read."""
+
+
+class EpilogueShape(NamedTuple):
+    """What a kernel's loops need to know of an epilogue."""
+
+    has_epilogue: bool
+    has_other: bool
+    adds_other: bool
+    register_bytes: int
 
 
 class Epilogue(NamedTuple):
@@ -32,11 +42,12 @@ class Epilogue(NamedTuple):
 
     @property
     def operands(self) -> tuple[Value, Value]:
-        return self.code.code if self.code else _ABSENT, self.other or _ABSENT
+        return self.code.code if self.code else ABSENT, self.other or ABSENT
 
     @property
-    def register_bytes(self) -> int:
-        return self.code.register_bytes if self.code else 0
+    def shape(self) -> EpilogueShape:
+        register_bytes = self.code.register_bytes if self.code else 0
+        return EpilogueShape(self.code is not None, self.other is not None, self.adds_other, register_bytes)
 
 
 def take_epilogue(layer: Layer, result: TensorType, can_add: bool, can_run_code: bool = True) -> Epilogue:

@@ -12,6 +12,7 @@ from armrt._kernels import Kernel
 from armrt._kernels.program import Program
 from armrt.backend import Memory, PlannedBlock, Step
 from armrt.cpu.machine import Machine
+from armrt.cpu.remembering import remembering
 from armrt.cpu.schedule import Schedule
 from armrt.cpu.storage import Place
 from armrt.graph import Graph, Value
@@ -60,6 +61,8 @@ class CpuExecutable:
     weights: Sequence[Array]
     threads: int
     blocks: Sequence[PlannedBlock]
+    memos: object
+    """Held only to keep them alive."""
 
     @cached_property
     def arena(self) -> Array:
@@ -84,7 +87,8 @@ class CpuExecutable:
 def build(graph: Graph, machine: Machine, packed: MutableMapping[object, Array]) -> CpuExecutable:
     """Compiles `graph`. Constants are looked up in `packed`, and added to it if they are new."""
     end_bytes = [value.type.nbytes for value in (*graph.inputs, *graph.outputs)]
-    schedule = Schedule(graph, machine)
+    with remembering() as memos:
+        schedule = Schedule(graph, machine)
     reserve(schedule.arena_bytes + sum(value.type.nbytes for value in schedule.constants.values()))
     weights = []
     for key, value in schedule.constants.items():
@@ -110,4 +114,4 @@ def build(graph: Graph, machine: Machine, packed: MutableMapping[object, Array])
     ]
     memory = Memory(schedule.arena_bytes, schedule.lower_bound_bytes, sum(array.nbytes for array in weights))
     steps = [entry.step for entry in schedule.entries]
-    return CpuExecutable(steps, memory, instructions, end_bytes, weights, machine.threads, schedule.blocks)
+    return CpuExecutable(steps, memory, instructions, end_bytes, weights, machine.threads, schedule.blocks, memos)

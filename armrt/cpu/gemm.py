@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,14 +11,16 @@ import numpy as np
 
 from armrt._kernels import gemm as kernels
 from armrt.core import Conv, Pad, Reshape, Slice, Transpose
-from armrt.cpu.epilogue import Epilogue
+from armrt.cpu.epilogue import ABSENT, Epilogue, EpilogueShape
 from armrt.cpu.lowering import Launch, table
 from armrt.cpu.machine import Machine, MicroKernel, divide_up, round_up
+from armrt.cpu.remembering import remembered
 from armrt.graph import Value, constant
 from armrt.locks import cached_property
 from armrt.tensor import Array, Shape, TensorType
 
 POINTWISE = Conv((1, 1), (1, 1), ((0, 0), (0, 0)))
+_OTHER = 8  # the number of that operand in gemm.pyx
 _SLACK = 64  # bytes past a staged band that a kernel may read
 _MOST_BAND_PIXELS = 1024  # bounds the table of row offsets
 
@@ -48,38 +51,23 @@ def _stacked(x: Value, batch: Shape) -> Value:
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductShape:
     """A 2-D convolution. A matmul is a pointwise one, which may have other weights for each image."""
 
     op: Conv
-    x: Value
+    x: TensorType
     """[images, height, width, channels]"""
-    weights: Value
+    weights: Shape
     """[1 or images, window height, window width, channels of a group, outputs]"""
-
-    @staticmethod
-    def of_conv(op: Conv, x: Value, weights: Value) -> Product:
-        if weights.shape[1:3] == op.strides == (1, 1) and op.pads == POINTWISE.pads:
-            x = Reshape((1, math.prod(x.shape[:3]), 1, x.shape[3]))(x)
-        moved = Transpose((1, 2, 3, 0))(weights)
-        return Product(op, x, Reshape((1, *moved.shape))(moved))
-
-    @staticmethod
-    def of_matmul(a: Value, b: Value, batch: Shape) -> Product:
-        (depth, columns), images = b.shape[-2:], 1
-        if math.prod(b.shape[:-2]) > 1:
-            a, b, images = _stacked(a, batch), _stacked(b, batch), math.prod(batch)
-        x = Reshape((images, math.prod(a.shape[:-1]) // images, 1, depth))(a)
-        return Product(POINTWISE, x, Reshape((images, 1, 1, depth, columns))(b))
 
     @property
     def window(self) -> Shape:
-        return self.weights.shape[1:3]
+        return self.weights[1:3]
 
     @property
     def columns(self) -> int:
         """The outputs of one group."""
-        return self.weights.shape[4] // self.op.groups
+        return self.weights[4] // self.op.groups
 
     @property
     def padded_width(self) -> int:
@@ -99,86 +87,143 @@ class Product:
 
     @property
     def depth(self) -> int:
-        return math.prod(self.weights.shape[1:4]) // self.taps
+        return math.prod(self.weights[1:4]) // self.taps
+
+
+class Operands(NamedTuple):
+    """What a micro-kernel reads, apart from its input and the operands of its epilogue."""
+
+    weights: Value
+    column_data: Value
+    """If it has more than two axes, it has one entry on the first, or one for each image."""
+    parameters: Value
+    dynamic: Sequence[Value] = ()
+    """The scale and the zero point of an input that was quantized at run time."""
+
+
+class Product(NamedTuple):
+    """The factors hold the elements that `shape` describes, in that order."""
+
+    shape: ProductShape
+    x: Value
+    weights: Value
+
+    @staticmethod
+    def of_conv(op: Conv, x: Value, weights: Value) -> Product:
+        image = x.shape
+        if weights.shape[1:3] == op.strides == (1, 1) and op.pads == POINTWISE.pads:
+            image = (1, math.prod(x.shape[:3]), 1, x.shape[3])
+        moved = Transpose((1, 2, 3, 0))(weights)
+        return Product(ProductShape(op, x.type.with_shape(image), (1, *moved.shape)), x, moved)
+
+    @staticmethod
+    def of_matmul(a: Value, b: Value, batch: Shape) -> Product:
+        (depth, columns), images = b.shape[-2:], 1
+        if math.prod(b.shape[:-2]) > 1:
+            a, b, images = _stacked(a, batch), _stacked(b, batch), math.prod(batch)
+        x = a.type.with_shape((images, math.prod(a.shape[:-1]) // images, 1, depth))
+        return Product(ProductShape(POINTWISE, x, (images, 1, 1, depth, columns)), a, b)
 
     def packed_weights(self, kernel: MicroKernel) -> Value:
         """The panels that micro/gemm.h describes. The weights must not be quantized per axis."""
-        images, groups = self.weights.shape[0], self.op.groups
-        steps, panels = divide_up(self.depth, kernel.depth), divide_up(self.columns, kernel.columns)
-        weights = Reshape((images, self.taps, self.depth, groups, self.columns))(self.weights)
-        weights = padded_to(weights, (images, self.taps, steps * kernel.depth, groups, panels * kernel.columns))
-        weights = Reshape((images, self.taps * steps, kernel.depth, groups * panels, kernel.columns))(weights)
-        return Transpose((0, 3, 1, 4, 2))(weights)
+        shape = self.shape
+        return _panels(
+            self.weights, (shape.weights[0], shape.taps, shape.depth, shape.op.groups, shape.columns), kernel
+        )
 
     def packed_columns(self, data: Value, kernel: MicroKernel) -> Value:
         """One entry an output, as [panels, the kernel's columns]."""
-        groups, panels = self.op.groups, divide_up(self.columns, kernel.columns)
-        data = padded_to(Reshape((groups, self.columns))(data), (groups, panels * kernel.columns))
+        groups, columns = self.shape.op.groups, self.shape.columns
+        panels = divide_up(columns, kernel.columns)
+        data = padded_to(Reshape((groups, columns))(data), (groups, panels * kernel.columns))
         return Reshape((groups * panels, kernel.columns))(data)
 
     def launch(
         self,
         machine: Machine,
         kernel: MicroKernel,
-        weights: Value,
-        column_data: Value,
-        parameters: Value,
+        operands: Operands,
         output: TensorType,
         epilogue: Epilogue,
         staging: Staging,
     ) -> Value:
-        """The step that computes `output`, from packed weights and packed column data.
+        """The step that computes `output`."""
+        weights, column_data, parameters, dynamic = operands
+        launch, offsets = _planned(
+            self.shape, machine, kernel, weights.type, column_data.type, output, epilogue.shape, staging, bool(dynamic)
+        )
+        return launch(self.x, weights, column_data, offsets, parameters, *dynamic or [ABSENT] * 2, *epilogue.operands)
 
-        Column data of more than two axes has one entry on the first, or one for each image.
-        """
-        op, (images, height, width, channels) = self.op, self.x.shape
-        positions = op.positions((height, width), self.window)
-        source_pixel = channels * self.x.dtype.itemsize
-        pixel = staging.pixel_bytes or source_pixel
-        pitch, span = self.padded_width * pixel, op.spans(self.window)[0]
-        is_staged = staging.forced or op.pads != POINTWISE.pads
-        padded_columns = round_up(self.columns, kernel.columns)
-        weights_bytes = weights.type.nbytes // self.weights.shape[0]
-        weights_per_column = weights_bytes // (op.groups * padded_columns)
-        data_images = column_data.shape[0] if column_data.rank > 2 else 1
-        data_bytes = column_data.type.nbytes // data_images
-        row_bytes = max(op.strides[0] * pitch, output.nbytes // (images * positions[0]))
-        blocking = _block(self, machine, kernel, positions, row_bytes, weights_per_column)
 
-        arguments = {
-            "multiply": kernel.address,
-            "images": images,
-            "height": positions[0],
-            "width": positions[1],
-            "groups": op.groups,
-            "columns": self.columns,
-            "taps": self.taps,
-            "depth": self.depth,
-            **blocking._asdict(),
-            "input_image_stride": height * width * source_pixel,
-            "input_row_stride": op.strides[0] * pitch,
-            "input_group_stride": pixel // op.groups,
-            "weights_image_stride": weights_bytes if self.weights.shape[0] > 1 else 0,
-            "weights_per_column": weights_per_column,
-            "data_image_stride": data_bytes if data_images > 1 else 0,
-            "data_per_column": data_bytes // (op.groups * padded_columns),
-            "padded_columns": padded_columns,
-            "output_itemsize": output.dtype.itemsize,
-            "is_staged": is_staged,
-            "has_epilogue": epilogue.code is not None,
-            "has_other": epilogue.other is not None,
-            "adds_other": epilogue.adds_other,
-            "stage_at": epilogue.register_bytes,
-            "stage": stage_arguments(op, self.x.type, self.window, staging),
-        }
-        taps = _grid(self.tap_grid, op.dilations, pitch, pixel)
-        offsets = table(np.concatenate([taps, _grid((blocking.band_rows, positions[1]), op.strides, pitch, pixel)]))
-        staged_bytes = ((blocking.band_rows - 1) * op.strides[0] + span) * pitch + _SLACK
-        scratch_bytes = epilogue.register_bytes + staged_bytes * is_staged
-        operands = (self.x, weights, column_data, offsets, parameters, *epilogue.operands)
-        in_place = [len(operands) - 1] * epilogue.adds_other
-        launch = Launch(kernels.gemm(arguments), str(kernel), [output], blocking.tasks, scratch_bytes, in_place)
-        return launch(*operands)
+@remembered
+def _panels(weights: Value, shape: Shape, kernel: MicroKernel) -> Value:
+    images, taps, depth, groups, columns = shape
+    steps, panels = divide_up(depth, kernel.depth), divide_up(columns, kernel.columns)
+    weights = padded_to(Reshape(shape)(weights), (images, taps, steps * kernel.depth, groups, panels * kernel.columns))
+    weights = Reshape((images, taps * steps, kernel.depth, groups * panels, kernel.columns))(weights)
+    return Transpose((0, 3, 1, 4, 2))(weights)
+
+
+@remembered
+def _planned(
+    shape: ProductShape,
+    machine: Machine,
+    kernel: MicroKernel,
+    weights: TensorType,
+    column_data: TensorType,
+    output: TensorType,
+    epilogue: EpilogueShape,
+    staging: Staging,
+    is_dynamic: bool,
+) -> tuple[Launch, Value]:
+    """The launch, and its table of offsets."""
+    op, (images, height, width, channels) = shape.op, shape.x.shape
+    positions = op.positions((height, width), shape.window)
+    source_pixel = channels * shape.x.dtype.itemsize
+    pixel = staging.pixel_bytes or source_pixel
+    pitch, span = shape.padded_width * pixel, op.spans(shape.window)[0]
+    is_staged = staging.forced or op.pads != POINTWISE.pads
+    padded_columns = round_up(shape.columns, kernel.columns)
+    weights_bytes = weights.nbytes // shape.weights[0]
+    weights_per_column = weights_bytes // (op.groups * padded_columns)
+    data_images = column_data.shape[0] if len(column_data.shape) > 2 else 1
+    data_bytes = column_data.nbytes // data_images
+    row_bytes = max(op.strides[0] * pitch, output.nbytes // (images * positions[0]))
+    blocking = _block(shape, machine, kernel, positions, row_bytes, weights_per_column)
+
+    arguments = {
+        "multiply": kernel.address,
+        "images": images,
+        "height": positions[0],
+        "width": positions[1],
+        "groups": op.groups,
+        "columns": shape.columns,
+        "taps": shape.taps,
+        "depth": shape.depth,
+        **blocking._asdict(),
+        "input_image_stride": height * width * source_pixel,
+        "input_row_stride": op.strides[0] * pitch,
+        "input_group_stride": pixel // op.groups,
+        "weights_image_stride": weights_bytes if shape.weights[0] > 1 else 0,
+        "weights_per_column": weights_per_column,
+        "data_image_stride": data_bytes if data_images > 1 else 0,
+        "data_per_column": data_bytes // (op.groups * padded_columns),
+        "padded_columns": padded_columns,
+        "output_itemsize": output.dtype.itemsize,
+        "is_staged": is_staged,
+        "is_dynamic": is_dynamic,
+        "has_epilogue": epilogue.has_epilogue,
+        "has_other": epilogue.has_other,
+        "adds_other": epilogue.adds_other,
+        "stage_at": epilogue.register_bytes,
+        "stage": stage_arguments(op, shape.x, shape.window, staging),
+    }
+    taps = _grid(shape.tap_grid, op.dilations, pitch, pixel)
+    offsets = table(np.concatenate([taps, _grid((blocking.band_rows, positions[1]), op.strides, pitch, pixel)]))
+    staged_bytes = ((blocking.band_rows - 1) * op.strides[0] + span) * pitch + _SLACK
+    scratch_bytes = epilogue.register_bytes + staged_bytes * is_staged
+    in_place = [_OTHER] * epilogue.adds_other
+    return Launch(kernels.gemm(arguments), str(kernel), [output], blocking.tasks, scratch_bytes, in_place), offsets
 
 
 def stage_arguments(op: Conv, x: TensorType, window: Shape, staging: Staging) -> dict[str, int]:
@@ -214,7 +259,12 @@ class _Blocking(NamedTuple):
 
 
 def _block(
-    product: Product, machine: Machine, kernel: MicroKernel, positions: Shape, row_bytes: int, weights_per_column: int
+    product: ProductShape,
+    machine: Machine,
+    kernel: MicroKernel,
+    positions: Shape,
+    row_bytes: int,
+    weights_per_column: int,
 ) -> _Blocking:
     """A block of weights stays in the second-level cache while a band's rows take turns with it."""
     (height, width), images, groups = positions, product.x.shape[0], product.op.groups

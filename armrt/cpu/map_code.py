@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from armrt.core import Map
+from armrt.core.elementwise import reads_as_real
 from armrt.core.expression import Expr, call, clamp, number, operand, split_clamp, walk
 from armrt.cpu.machine import Machine
 from armrt.cpu.quantized.maps import whole_map
@@ -20,8 +22,9 @@ from armrt.tensor import FLOAT32, INT64, DType, Quant, TensorType, dtype_name
 
 BLOCK = 512  # elements: a few registers of this size stay in the first-level cache
 _UNBLOCKED = 1 << 30
-_REGISTERS, _LITERALS, _OUTPUT, _FIRST_INPUT = range(4)
+_REGISTERS, _SINGLES, _LITERALS, _OUTPUT, _FIRST_INPUT = range(5)
 _GELU = operand(0) * 0.5 * (call("erf", operand(0) * math.sqrt(0.5)) + 1)
+_QUANTIZING = call("round", operand(0) / operand(1)) + operand(2)
 
 Storage = tuple[DType, Quant | None]
 
@@ -30,7 +33,8 @@ class MapCode(NamedTuple):
     code: Value
     block: int
     register_bytes: int
-    length: int
+    passes: int
+    """The calls that pass over every element."""
 
 
 class _Call(NamedTuple):
@@ -70,7 +74,23 @@ def _is_native(storage: Storage) -> bool:
     return storage[0] in (FLOAT32, INT64) and storage[1] is None
 
 
-def _calls(op: Map, inputs: Sequence[Storage]) -> list[_Call]:
+def _is_whole(storage: Storage) -> bool:
+    """Whether the numbers are whole, and so small that floats add them exactly."""
+    dtype, quant = storage
+    return quant is not None and dtype.itemsize <= 2 and bool(quant.scale == 1)
+
+
+def _as_quantizing(op: Map, inputs: Sequence[Storage], singles: Set[Expr]) -> list[Expr] | None:
+    """The operands of a store, if the map spells one out because its scale or zero point arrives at run time."""
+    if op.quant is None or not _is_whole((op.dtype, op.quant)) or not (bound := match(_QUANTIZING, op.expr)):
+        return None
+    x, scale, zero_point = bound[0], bound[1], bound[2]
+    if not {scale, zero_point} <= singles or not _is_whole(inputs[int(zero_point.value)]):
+        return None
+    return [x, scale, zero_point + float(op.quant.zero_point) if op.quant.zero_point else zero_point]
+
+
+def _calls(op: Map, inputs: Sequence[Storage], singles: Set[Expr]) -> list[_Call]:
     """In order. A converted input appears as a "loaded" expression, and the output as a "stored" one."""
     uses = Counter(x for part in walk(op.expr) for x in part.operands)
     calls: list[_Call] = []
@@ -87,10 +107,11 @@ def _calls(op: Map, inputs: Sequence[Storage]) -> list[_Call]:
                 calls.append(_conversion("load", storage, ready[expr], expr))
         return ready[expr]
 
-    result = emit(op.expr)
+    result, *quantization = map(emit, _as_quantizing(op, inputs, singles) or [op.expr])
     stored = Expr("stored", result.is_real, (result,))
     if not _is_native((op.dtype, op.quant)):
-        calls.append(_conversion("store", (op.dtype, op.quant), stored, result))
+        store = _conversion("store", (op.dtype, op.quant), stored, result)
+        calls.append(store._replace(operands=[result, *quantization]) if quantization else store)
     elif not calls:
         calls.append(_Call("copy_f32" if result.is_real else "copy_i64", stored, [result]))
     return calls
@@ -101,36 +122,42 @@ def _assembled(words: Sequence[int], literals: bytes) -> Value:
 
 
 @lru_cache(maxsize=256)
-def _compile(op: Map, inputs: tuple[Storage, ...], machine: Machine) -> MapCode:
+def _compile(op: Map, inputs: tuple[Storage, ...], singles: frozenset[Expr], machine: Machine) -> MapCode:
     if whole := whole_map(op, [TensorType((), *storage) for storage in inputs]):
         operands = (_OUTPUT, 0, _FIRST_INPUT, 0, _FIRST_INPUT + len(inputs) - 1, 0, _LITERALS, 0)
         code = _assembled([1, _UNBLOCKED, machine.kernels[whole.kernel].address, *operands, 0], whole.parameters)
         return MapCode(code, _UNBLOCKED, 0, 1)
-    calls = _calls(op, inputs)
+    calls = _calls(op, inputs, singles)
     register_size = BLOCK * (4 if all(x.is_real for step in calls for x in (step.result, *step.operands)) else 8)
     last_reader = {x: step for step in calls for x in step.operands}
     literals = [x for x in last_reader if x.name == "number"]
     places = {x: (_LITERALS, 8 * index) for index, x in enumerate(literals)}
     places |= {x: (_FIRST_INPUT + int(x.value), 0) for x in last_reader if x.name == "input"}
-    block = BLOCK if len(calls) > 1 else _UNBLOCKED
-    words, register_bytes = [len(calls), block], 0
-    free: list[tuple[int, int]] = []
+    uniform = {*singles, *literals}  # what is computed from these alone is computed for one element
+    instructions: list[int] = []
+    free: list[int] = []
+    register_bytes, passes = 0, 1
     for step in calls:
         if step is calls[-1]:
             places[step.result] = (_OUTPUT, 0)
-        elif free:
-            places[step.result] = free.pop()
         else:
-            places[step.result] = (_REGISTERS, register_bytes)
-            register_bytes += register_size
+            if not free:
+                free.append(register_bytes)
+                register_bytes += register_size
+            if uniform.issuperset(step.operands):
+                uniform.add(step.result)
+            passes += step.result not in uniform
+            places[step.result] = (_SINGLES if step.result in uniform else _REGISTERS, free.pop())
         sources = [places[x] for x in (*step.operands, step.operands[0], step.operands[0])[:3]]
-        words += [machine.kernels[step.kernel].address, *places[step.result], *(n for at in sources for n in at), 0]
+        instructions += [machine.kernels[step.kernel].address, *places[step.result], *chain(*sources), 0]
         done = (x for x in dict.fromkeys(step.operands) if last_reader[x] is step)
-        free += [places[x] for x in done if places[x][0] == _REGISTERS]
+        free += [places[x][1] for x in done if places[x][0] in (_REGISTERS, _SINGLES)]
+    block = BLOCK if passes > 1 else _UNBLOCKED
     values = (np.array(x.value, FLOAT32 if x.is_real else INT64).tobytes().ljust(8, b"\0") for x in literals)
-    return MapCode(_assembled(words, b"".join(values)), block, register_bytes, len(calls))
+    return MapCode(_assembled([len(calls), block, *instructions], b"".join(values)), block, register_bytes, passes)
 
 
 def compile_map(op: Map, inputs: Sequence[TensorType], machine: Machine) -> MapCode:
     """Any quantization must be per tensor, and of 32 bits or fewer."""
-    return _compile(op, tuple((x.dtype, x.quant) for x in inputs), machine)
+    singles = frozenset(operand(index, reads_as_real(x)) for index, x in enumerate(inputs) if x.size == 1)
+    return _compile(op, tuple((x.dtype, x.quant) for x in inputs), singles, machine)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from armrt.core import Concat, Conv, Pad, Reshape, Slice, Transpose
 from armrt.cpu import transposed
 from armrt.cpu.elements import per_output, per_tensor, zero_of
-from armrt.cpu.quantized import signs, splits
+from armrt.cpu.quantized import dynamic, signs, splits
 from armrt.graph import Graph, Node, Value
 from armrt.passes import optimize
 from armrt.passes.rewrite import Uses, rewrite, rule
@@ -59,4 +59,4 @@ def simplify(graph: Graph) -> None:
     rules = [*transposed.RULES, one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies, *splits.RULES]
     if rewrite(graph, rules):
         optimize(graph)  # brings each map back to the convolution that can take it as an epilogue
-    rewrite(graph, signs.RULES)
+    rewrite(graph, [dynamic.absorb_correction, *signs.RULES], once=True)

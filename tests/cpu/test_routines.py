@@ -1,13 +1,19 @@
 """Nodes that are alike are lowered once, and nodes that differ in anything are not mistaken for each other."""
 
+import gc
+import weakref
 from unittest import mock
 
 import numpy as np
 
 import armrt
 from armrt import layers
+from armrt.calls import defer
+from armrt.constant import Constant
 from armrt.core import Concat, MatMul, Reduce, Softmax
 from armrt.cpu import routines
+from armrt.graph import constant
+from armrt.tensor import Spec
 from support.engines import Engine, Tensor, graph_of
 from support.tensors import random_tensor
 
@@ -35,3 +41,27 @@ def test_the_order_knows_that_a_concatenation_takes_its_room_with_its_first_part
 
     x, small = np.ones((64, 1024), np.float32), np.ones((1, 1024), np.float32)
     assert armrt.compile(graph_of(build, x, small)[0]).memory.arena_bytes < 1.2 * x.nbytes
+
+
+def open_model():
+    graph = armrt.Graph()
+    x = graph.input("x", (None, 64), np.int8, armrt.Quant(0.1, 3))
+    weights = constant(random_tensor((64, 2048), np.dtype(np.int8)).array, quant=armrt.Quant(0.01))
+    graph.output(defer("product", MatMul(), [x, weights], {}, [Spec("y", None, None)], "y")[0])
+    return armrt.compile(graph), weights.constant
+
+
+def test_a_new_shape_neither_reads_the_weights_nor_derives_anything_from_them():
+    model, weights = open_model()
+    model(np.ones((2, 64), np.int8))
+    with mock.patch.object(weights, "array", None), mock.patch.object(Constant, "derived", None):
+        assert (model(np.full((5, 64), 3, np.int8)) == 0).all()
+
+
+def test_what_is_remembered_goes_with_its_model():
+    model, weights = open_model()
+    model(np.ones((2, 64), np.int8))
+    alive = weakref.ref(weights)
+    del model, weights
+    gc.collect()
+    assert alive() is None

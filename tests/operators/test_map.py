@@ -8,7 +8,7 @@ from armrt import Quant
 from armrt.core import Reinterpret, convert, elementwise
 from armrt.core.expression import PRIMITIVES, call, clamp
 from armrt.tensor import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8
-from support.engines import Tensor
+from support.engines import Engine, Tensor
 
 SPECIAL = [0, -0.0, 0.5, -0.5, 1, -1, 1.5, 2.5, 1e-4, 20, -20, 88.5, 100, -100, 1e9, np.inf, -np.inf, np.nan]
 
@@ -105,3 +105,22 @@ def test_a_fraction_is_true_when_it_chooses_between_integers(engine):
     x = np.float32([0.5, 0, -0.25, np.nan])
     (got,) = engine.run(lambda x: convert(convert(x, BOOL), INT32), x)
     assert got.tolist() == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("size", [1, 5, 1300])
+def test_parts_that_are_the_same_for_every_element(engine, size):
+    def formula(x, a, b):
+        return call("select", x < a * b, call("exp", a) - b, x * (a + 1)) + call("exp", a)
+
+    x = np.linspace(-3, 3, size, dtype=FLOAT32)
+    engine.check(lambda *values: elementwise(formula, *values), x, np.float32(0.7), np.array([2], INT8))
+
+
+@pytest.mark.parametrize("quant", [Quant(1), Quant(1, -100), Quant(0.5)])
+@pytest.mark.parametrize("zero", [Tensor(np.array(201, UINT8), Quant(1, 128)), Tensor(np.array(2.75, FLOAT32))])
+def test_quantizing_with_a_scale_and_zero_point_from_inputs(cpu_engine, quant, zero):
+    def build(*values):
+        return elementwise(lambda x, scale, at: call("round", x / scale) + at, *values, dtype=INT8, quant=quant)
+
+    operands = np.r_[SPECIAL, np.arange(-300, 300) / 8].astype(FLOAT32), np.float32(0.25), zero
+    np.testing.assert_array_equal(cpu_engine.run(build, *operands), Engine("reference").run(build, *operands))

@@ -77,7 +77,7 @@ INLINE void any_block(const depthwise_i8_job *job, const finishing *how, size_t 
     if (tap < tap_count) add_next_taps(sums, 1, taps + tap, at, weights + tap);
     shift_sums(sums, VECTORS, how);
     if (how->is_real) {
-      store_reals(output, sums, VECTORS, data, count, how);
+      store_reals(output, sums, VECTORS, data, 1, count, how);
     } else {
       vi8 codes = i8_requantize(sums, multipliers, (int16_t)how->output_zero);
       i8_store_up_to(output, bounded(codes, how->bounds), count);

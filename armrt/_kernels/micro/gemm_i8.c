@@ -103,8 +103,16 @@ INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant 
   }
   if (is_real) {
     const finishing *real = (const finishing *)job->parameters;
+    const float gain = job->input_scale ? *(const float *)job->input_scale : 1;
+    if (job->input_zero) {
+      EACH(v, vectors) {
+        vu32 excess = (vu32)i32_load(at->data + v * LANES) * (uint32_t)*(const int8_t *)job->input_zero;
+        EACH(row, kind.rows) sums[row][v] = (vi32)((vu32)sums[row][v] + excess);
+      }
+      at->data += BLOCK;
+    }
     char *output = job->output + at->offset;
-    EACH(row, kind.rows) store_reals(output + row * job->output_stride, sums[row], vectors, data, columns, real);
+    EACH(row, kind.rows) store_reals(output + row * job->output_stride, sums[row], vectors, data, gain, columns, real);
   } else {
     if (!kind.is_plain)
       EACH(row, kind.rows) shift_sums(sums[row], vectors, how);

@@ -3,7 +3,8 @@
  * Each block of 16 output channels has rows of 16 words of data:
  *   the sums' starting values
  *   multipliers, as fractions of 2^31; or for a real output, scales and then biases
- *   the weights' zero points, negated, if `has_weight_zeros` */
+ *   the weights' zero points, negated, if `has_weight_zeros`
+ *   the sums of the weights, negated, if the input was quantized at run time; the output is then real */
 #pragma once
 #include "simd/codes.h"
 
@@ -45,13 +46,13 @@ INLINE void shift_sums(vi32 *sums, int vectors, const finishing *how) {
 }
 
 /* Multiplies and adds apart, so that targets with no fused multiply-add round alike. */
-INLINE void store_reals(char *to, const vi32 *sums, int vectors, const int32_t *data, size_t count,
+INLINE void store_reals(char *to, const vi32 *sums, int vectors, const int32_t *data, float gain, size_t count,
                         const finishing *how) {
   const float *scales = (const float *)data + BLOCK, *biases = scales + BLOCK;
   EACH(v, vectors) {
     size_t at = v * LANES;
     if (at >= count) break;
-    vf32 x = f32_from_i32(sums[v]) * f32_load(scales + at) + f32_load(biases + at);
+    vf32 x = f32_from_i32(sums[v]) * (f32_load(scales + at) * gain) + f32_load(biases + at);
     f32_store_up_to((float *)to + at, f32_clamp(x, f32_splat(how->real_low), f32_splat(how->real_high)), count - at);
   }
 }

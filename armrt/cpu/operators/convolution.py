@@ -8,7 +8,7 @@ import numpy as np
 
 from armrt.core import Conv, MatMul, convert
 from armrt.cpu.epilogue import take_epilogue
-from armrt.cpu.gemm import Product, Staging
+from armrt.cpu.gemm import Operands, Product, Staging
 from armrt.cpu.lowering import Layer, lowers
 from armrt.graph import Value, constant
 from armrt.tensor import FLOAT16, FLOAT32, TensorType
@@ -39,8 +39,8 @@ class FloatOperands(NamedTuple):
 def _multiply(product: Product, operands: FloatOperands, layer: Layer) -> Value:
     kernel = layer.machine.scheduled(f"gemm_{operands.precision}")
     epilogue = take_epilogue(layer, operands.output, can_add=True)
-    weights, bias = product.packed_weights(kernel), product.packed_columns(operands.bias, kernel)
-    return product.launch(layer.machine, kernel, weights, bias, epilogue.bounds, operands.output, epilogue, Staging())
+    packed = Operands(product.packed_weights(kernel), product.packed_columns(operands.bias, kernel), epilogue.bounds)
+    return product.launch(layer.machine, kernel, packed, operands.output, epilogue, Staging())
 
 
 @lowers(Conv, priority=-1, takes_epilogue=True)

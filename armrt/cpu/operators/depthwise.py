@@ -69,8 +69,8 @@ def depthwise(op: Conv, layer: Layer) -> Value | None:
         "rows_per_task": rows_per_task,
         "image_bytes": x.type.nbytes // images,
         "row_bytes": output.nbytes // (images * height),
-        "has_epilogue": epilogue.code is not None,
-        "has_other": epilogue.other is not None,
+        "has_epilogue": epilogue.shape.has_epilogue,
+        "has_other": epilogue.shape.has_other,
     }
-    launch = Launch(kernels.depthwise(arguments), str(kernel), [output], tasks, epilogue.register_bytes)
+    launch = Launch(kernels.depthwise(arguments), str(kernel), [output], tasks, epilogue.shape.register_bytes)
     return launch(x, _packed(weights, bias, kernel.columns), epilogue.bounds, *epilogue.operands)

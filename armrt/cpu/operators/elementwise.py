@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from armrt.cpu.lowering import Launch, Layer, lowers
 from armrt.cpu.machine import Machine, divide_up
 from armrt.cpu.map_code import BLOCK, compile_map
 from armrt.cpu.quantized.signs import FlipSign
+from armrt.cpu.remembering import remembered
 from armrt.errors import UnsupportedError
 from armrt.graph import Value, constant
 from armrt.tensor import FLOAT32, INT64, DType, Quant, TensorType
@@ -73,7 +73,7 @@ def vector_code(op: Map, layer: Layer) -> Value:
     return launch(code, *layer.inputs)
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _planned(op: Map, inputs: tuple[TensorType, ...], output: TensorType, machine: Machine) -> tuple[Launch, Value]:
     code = compile_map(op, inputs, machine)
     axes = merged_axes(output.shape, [dense_strides(x.shape, len(output.shape)) for x in inputs])
@@ -81,7 +81,7 @@ def _planned(op: Map, inputs: tuple[TensorType, ...], output: TensorType, machin
     if len(outer) > _OUTER_AXES or len(inputs) > _MOST_INPUTS:
         raise UnsupportedError(f"a map may have {_MOST_INPUTS} inputs, broadcast over {_OUTER_AXES + 2} axes")
 
-    cycles = output.size * code.length / 2
+    cycles = output.size * code.passes / 2
     block_rows = 1 if columns.size >= _LONG_ROW else min(rows.size, BLOCK // columns.size)
     block_columns = min(columns.size, code.block, max(BLOCK, divide_up(output.size, machine.tasks_for(cycles))))
     blocks = math.prod(axis.size for axis in outer) * divide_up(rows.size, block_rows)

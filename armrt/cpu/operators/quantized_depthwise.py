@@ -27,7 +27,7 @@ _MOST_JOINED_CHANNELS = 256
 def _parts(codes: Value, weights: Weights, is_wide: bool) -> list[Value]:
     """Tensors that add up to the weights less their zero points. Each is int16, or else from -127 to 127."""
     zeros, (lowest, highest) = weights.zero_points, weights.extremes
-    if lowest > -128 and not zeros.any():
+    if lowest > -128 and not weights.has_zeros:
         return [convert(codes, INT16 if is_wide else INT8)]
     centred = elementwise(Expr.__sub__, codes, constant(zeros), dtype=INT16)
     if is_wide:
@@ -57,6 +57,8 @@ def _window_rows(op: Conv, height: int, plane_rows: int, phases: int) -> tuple[A
 
 def _joined(x: Value, pixels: int) -> Value:
     """Repeats the last axis, for pixels that count as one."""
+    if pixels == 1:
+        return x
     *outer, channels = x.shape
     return Reshape((*outer, pixels * channels))(repeated(Reshape((*outer, 1, channels))(x), (*outer, pixels, channels)))
 
@@ -91,7 +93,7 @@ def depthwise(op: Conv, layer: Layer) -> Value | None:
     codes = Transpose((1, 2, 0))(Reshape((channels, *window))(codes_of(layer.inputs[1])))
     parts, pixels = _parts(codes, weights, is_wide), _pixels_to_join(op, output_width, channels)
     packed = _packed(parts, rows, pixels)
-    finishing = take_finishing(layer, sums_of(layer, x, weights, is_wide), is_product=False)
+    finishing = take_finishing(layer, sums_of(layer, x.type, weights, is_wide), is_product=False)
 
     pixel_bytes, (left, right) = channels * plane_rows * kernel.depth, op.pads[1]
     plane_bytes = round_up((left + width + right) * pixel_bytes, ALIGNMENT)
@@ -129,7 +131,7 @@ def depthwise(op: Conv, layer: Layer) -> Value | None:
         "taps_at": taps_at,
         "zero_row_at": zero_row_at,
     }
-    data = in_blocks([_joined(row, pixels) for row in finishing.rows])
+    data = in_blocks(1, *(_joined(row, pixels) for row in finishing.rows))
     launch = Launch(
         kernels.depthwise(arguments), str(kernel), [finishing.output], tasks, zero_row_at + width * channels
     )

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from armrt.core import Concat, Conv, MatMul, Reinterpret, Reshape, Slice, Transpose
-from armrt.cpu.gemm import Product, Staging, padded_to
+from armrt.cpu.gemm import Operands, Product, Staging, padded_to
 from armrt.cpu.lowering import Layer, lowers
 from armrt.cpu.machine import divide_up
+from armrt.cpu.quantized.dynamic import DynamicMatMul
 from armrt.cpu.quantized.finishing import Sums, take_finishing
 from armrt.cpu.quantized.operands import LONGEST_SUM, Weights, has_codes, scale_and_zero
 from armrt.cpu.quantized.signs import signed
+from armrt.cpu.remembering import remembered
 from armrt.graph import Value, constant
-from armrt.tensor import INT8, INT32, Shape
+from armrt.tensor import INT8, INT32, Shape, TensorType
 
 BLOCK = 16  # channels, as in micro/simd/codes.h
 
 
+@remembered
 def codes_of(weights: Value) -> Value:
     return Reinterpret(INT8)(signed(weights))
 
@@ -28,7 +32,8 @@ def repeated(x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else Slice((0,) * x.rank, tuple(int(size > 1) for size in x.shape), shape)(x)
 
 
-def in_blocks(rows: list[Value], groups: int = 1) -> Value:
+@remembered
+def in_blocks(groups: int, *rows: Value) -> Value:
     """Rows of [1 or matrices, outputs], as [matrices, blocks, rows, BLOCK]. Each group starts a new block."""
     matrices, outputs = rows[0].shape
     blocks = divide_up(outputs // groups, BLOCK)
@@ -38,11 +43,15 @@ def in_blocks(rows: list[Value], groups: int = 1) -> Value:
     return Transpose((0, 2, 1, 3))(Reshape((matrices, len(rows), groups * blocks, BLOCK))(data))
 
 
-def sums_of(layer: Layer, x: Value, weights: Weights, is_centred: bool) -> Sums:
+def sums_of(layer: Layer, x: TensorType, weights: Weights, is_centred: bool) -> Sums:
     """`is_centred` says that the kernel sees the input less its zero point."""
-    scale, zero_point = scale_and_zero(x.type)
-    offsets = weights.offsets(0 if is_centred else zero_point)
-    return Sums(offsets, weights.scales.astype(np.float64) * scale, next(iter(layer.inputs[2:]), None), weights.depth)
+    scale, zero_point = scale_and_zero(x)
+    return _sums(weights, scale, 0 if is_centred else zero_point, *layer.inputs[2:3])
+
+
+@remembered
+def _sums(weights: Weights, scale: float, zero_point: int, bias: Value | None = None) -> Sums:
+    return Sums(weights.offsets(zero_point), weights.scales.astype(np.float64) * scale, bias, weights.depth)
 
 
 def _for_each_image(offsets: Value, layer: Layer) -> Value:
@@ -53,22 +62,24 @@ def _for_each_image(offsets: Value, layer: Layer) -> Value:
 
 
 def _multiply(layer: Layer, product: Product, weights: Weights) -> Value:
-    kernels, x = layer.machine.kernels, product.x
+    kernels, x, dynamic = layer.machine.kernels, product.shape.x, layer.inputs[3:]
     kernel = kernels["gemm_i8" if weights.extremes[0] > -128 else "gemm_i8_full_range"]
     if widen := kernels.get("widen_i8"):
         staging = Staging(forced=True, convert=widen, pixel_bytes=2 * x.shape[-1])
     else:  # the kernel reads a whole step of depth, which only a staged row has the slack for
-        staging = Staging(forced=product.depth % kernel.depth > 0, fill=scale_and_zero(x.type)[1])
+        staging = Staging(forced=product.shape.depth % kernel.depth > 0, fill=scale_and_zero(x)[1])
     sums = sums_of(layer, x, weights, is_centred=widen is not None)
     if sums.offsets.shape[0] > 1:
-        sums = sums._replace(offsets=_for_each_image(sums.offsets, layer))
-    finishing, has_zeros = take_finishing(layer, sums, is_product=True), bool(weights.zero_points.any())
-    zeros = [constant(-weights.zero_points[None], INT32)] * has_zeros
-    data, parameters = in_blocks([*finishing.rows, *zeros], product.op.groups), finishing.parameters(x.type, has_zeros)
-    packed = product.packed_weights(kernel)
-    return product.launch(
-        layer.machine, kernel, packed, data, parameters, finishing.output, finishing.epilogue, staging
-    )
+        sums = replace(sums, offsets=_for_each_image(sums.offsets, layer))
+    finishing = take_finishing(layer, sums, is_product=True, is_dynamic=bool(dynamic))
+    rows = list(finishing.rows)
+    if weights.has_zeros:
+        rows.append(constant(-weights.zero_points[None], INT32))
+    if dynamic:
+        rows.append(weights.offsets(1))
+    data, parameters = in_blocks(product.shape.op.groups, *rows), finishing.parameters(x, weights.has_zeros)
+    operands = Operands(product.packed_weights(kernel), data, parameters, dynamic)
+    return product.launch(layer.machine, kernel, operands, finishing.output, finishing.epilogue, staging)
 
 
 def integer_operands(layer: Layer, output_axis: int, axes: Shape) -> tuple[Value, Weights] | None:
@@ -79,7 +90,7 @@ def integer_operands(layer: Layer, output_axis: int, axes: Shape) -> tuple[Value
     outputs = weights.shape[output_axis]
     if math.prod(weights.shape[axis] for axis in axes) > LONGEST_SUM:
         return None
-    return signed(x), Weights(weights, outputs, axes)
+    return signed(x), Weights.of(weights, outputs, axes)
 
 
 @lowers(Conv, priority=1)
@@ -90,10 +101,13 @@ def conv(op: Conv, layer: Layer) -> Value | None:
     return _multiply(layer, Product.of_conv(op, x, codes_of(layer.inputs[1])), weights)
 
 
-@lowers(MatMul, priority=1)
-def matmul(op: MatMul, layer: Layer) -> Value | None:
+def matmul(op: MatMul | DynamicMatMul, layer: Layer) -> Value | None:
     b, batch = layer.inputs[1], layer.outputs[0].shape[:-2]
     if (operands := integer_operands(layer, b.rank - 1, (b.rank - 2,))) is None:
         return None
     a, weights = operands
     return _multiply(layer, Product.of_matmul(a, codes_of(b), batch), weights)
+
+
+lowers(MatMul, priority=1)(matmul)
+lowers(DynamicMatMul, takes_epilogue=True)(matmul)

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from armrt.core import Reinterpret, Reshape
+from armrt.core import Map, Reinterpret, Reshape
 from armrt.core.expression import operand, split_clamp
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
 from armrt.cpu.quantized.maps import as_multipliers, blending, code_bounds, is_int8, output_of
 from armrt.cpu.quantized.operands import LARGEST_PRODUCT, scale_and_zero
+from armrt.cpu.remembering import remembered
 from armrt.graph import Value, constant
 from armrt.tensor import INT32, Array, TensorType
 
 _NO_BLEND = (0, 0, 0, 0, 0)
 
 
-class Sums(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sums:
     """What a kernel adds up: output i is `(sum + offsets[i]) * scales[i] + bias[i]`."""
 
     offsets: Value
@@ -64,12 +67,10 @@ def _bias_steps(sums: Sums) -> Array:
     return np.asarray(np.rint((codes.astype(np.float64) - quant.zero_point) * ratios))
 
 
-def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
-    """Takes the map that clamps and quantizes the result, if 32 bits are sure to be enough, and then a sum."""
-    if not layer.epilogue or not all(x.constant for x in (sums.offsets, sums.bias) if x):
-        return None
-    op, others = layer.epilogue[0]
-    if others or split_clamp(op.expr)[0] is not operand(0) or not is_int8(output_of(op)):
+@remembered
+def _requantizing(sums: Sums, op: Map) -> Finishing | None:
+    """If the map only clamps and quantizes, and 32 bits are sure to be enough. The output has no shape yet."""
+    if split_clamp(op.expr)[0] is not operand(0) or not is_int8(output_of(op)):
         return None
     scale, zero_point = scale_and_zero(output_of(op))
     gains, bias = sums.scales / scale, _bias_steps(sums)
@@ -77,11 +78,20 @@ def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
     shift = max(math.ceil(math.log2(gains.max())), 0)
     if not (reach.max() * 2.0**shift < 2**31 and (reach * gains).max() < 2**30):
         return None
-
-    del layer.epilogue[0]
-    output = output_of(op).with_shape(layer.outputs[0].shape)
     rows = [constant((sums.offsets.array() + bias).astype(INT32)), constant(as_multipliers(gains / 2**shift)[None])]
-    finishing = Finishing(output, rows, Epilogue(), code_bounds(op), output_zero=zero_point, shift=shift)
+    return Finishing(output_of(op), rows, Epilogue(), code_bounds(op), output_zero=zero_point, shift=shift)
+
+
+def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
+    """Takes the map that quantizes the result, and then a sum."""
+    if not layer.epilogue or not all(x.constant for x in (sums.offsets, sums.bias) if x):
+        return None
+    op, others = layer.epilogue[0]
+    if others or not (finishing := _requantizing(sums, op)):
+        return None
+    del layer.epilogue[0]
+    output = finishing.output.with_shape(layer.outputs[0].shape)
+    finishing = finishing._replace(output=output)
     if can_add and layer.epilogue:
         add, others = layer.epilogue[0]
         residual = blending(add, [output, *(x.type for x in others)])
@@ -92,13 +102,18 @@ def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
     return finishing
 
 
-def take_finishing(layer: Layer, sums: Sums, *, is_product: bool) -> Finishing:
-    """Takes from the layer's epilogue what the kernel can do. Only the matrix product does more than one stage."""
-    if finishing := _as_codes(layer, sums, can_add=is_product):
-        return finishing
+@remembered
+def _real_rows(sums: Sums) -> Sequence[Value]:
     bias = as_float32(sums.bias) if sums.bias else constant(np.zeros(len(sums.scales), np.float32))
     with np.errstate(over="ignore"):
-        rows = [sums.offsets, _row(constant(sums.scales, np.float32)), _row(bias)]
+        return [sums.offsets, _row(constant(sums.scales, np.float32)), _row(bias)]
+
+
+def take_finishing(layer: Layer, sums: Sums, *, is_product: bool, is_dynamic: bool = False) -> Finishing:
+    """Takes from the layer's epilogue what the kernel can do. Only the matrix product does more than one stage."""
+    if not is_dynamic and (finishing := _as_codes(layer, sums, can_add=is_product)):
+        return finishing
+    (output,) = layer.outputs
     return Finishing(
-        layer.outputs[0], rows, take_epilogue(layer, layer.outputs[0], can_add=False) if is_product else Epilogue()
+        output, _real_rows(sums), take_epilogue(layer, output, can_add=False) if is_product else Epilogue()
     )

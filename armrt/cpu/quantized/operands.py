@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from armrt.constant import Constant
 from armrt.core import Reduce, Reinterpret, Reshape, elementwise
+from armrt.cpu.remembering import remembered
 from armrt.graph import Value, constant
-from armrt.tensor import INT32, UINT8, Array, Quant, Shape, TensorType
+from armrt.tensor import INT32, UINT8, Array, DType, Quant, Shape, TensorType
 
 LARGEST_PRODUCT = 255 * 255
 LONGEST_SUM = 2**31 // LARGEST_PRODUCT
@@ -22,7 +23,12 @@ def has_codes(tensor: TensorType, itemsize: int = 1, axis: int | None = None) ->
     quant = tensor.quant
     if quant is None or tensor.dtype.itemsize != itemsize or quant.axis not in (None, axis):
         return False
-    limits = np.iinfo(tensor.dtype)
+    return _holds_zero_points(tensor.dtype, quant)
+
+
+@lru_cache(maxsize=256)
+def _holds_zero_points(dtype: DType, quant: Quant) -> bool:
+    limits = np.iinfo(dtype)
     return bool(limits.min <= quant.zero_point.min() and quant.zero_point.max() <= limits.max)
 
 
@@ -38,9 +44,6 @@ class _Summary(NamedTuple):
     highest: int
 
 
-_summaries: WeakKeyDictionary[Constant, dict[Shape, _Summary]] = WeakKeyDictionary()  # so a new shape reads no weights
-
-
 class Weights:
     """8-bit weights, seen as int8. Each output sums over `axes`."""
 
@@ -48,24 +51,28 @@ class Weights:
         assert value.quant is not None
         self._value, self._axes, self._shift = value, axes, 128 * (value.dtype == UINT8)
         self.outputs = outputs
-        self.depth = int(np.prod([value.shape[axis] for axis in axes]))
+        self.depth = math.prod(value.shape[axis] for axis in axes)
         self.scales: Array = np.broadcast_to(value.quant.scale, outputs)
         self.zero_points: Array = np.broadcast_to(value.quant.zero_point - self._shift, outputs)
-        self._summary = self._summarize(value.constant) if value.constant else None
+        self.has_zeros = bool(self.zero_points.any())
+        self._summary = self._summarize(value.array()) if value.constant else None
 
-    def _summarize(self, source: Constant) -> _Summary:
-        known = _summaries.setdefault(source, {})
-        if self._axes not in known:
-            codes = source.array()
-            sums = codes.sum(self._axes, np.int32).reshape(-1, self.outputs) - self._shift * self.depth
-            known[self._axes] = _Summary(sums, int(codes.min()) - self._shift, int(codes.max()) - self._shift)
-        return known[self._axes]
+    @staticmethod
+    @remembered
+    def of(value: Value, outputs: int, axes: Shape) -> Weights:
+        """The same object for each input shape, so that only the first reads the weights."""
+        return Weights(value, outputs, axes)
+
+    def _summarize(self, codes: Array) -> _Summary:
+        sums = codes.sum(self._axes, np.int32).reshape(-1, self.outputs) - self._shift * self.depth
+        return _Summary(sums, int(codes.min()) - self._shift, int(codes.max()) - self._shift)
 
     @property
     def extremes(self) -> tuple[int, int]:
         """The lowest and highest code that there may be."""
         return (self._summary.lowest, self._summary.highest) if self._summary else (-128, 127)
 
+    @remembered
     def offsets(self, input_zero: int) -> Value:
         """What the input's zero point takes from each sum, as [matrices, outputs]."""
         if not input_zero:

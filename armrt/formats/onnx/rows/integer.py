@@ -1,7 +1,7 @@
 """Dynamic quantization: codes whose scale and zero point are found anew in each run.
 
 A program cannot be built for each zero point, so an integer kernel multiplies the codes as if theirs
-were the middle one. The difference, times the sums of the weights, is added afterwards.
+were the middle one. The difference, times the sums of the weights, is subtracted afterwards.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 
 from armrt import layers
 from armrt.constant import Constant
-from armrt.core import convert, elementwise
-from armrt.core.expression import Expr, call
+from armrt.core import Map, convert, elementwise
+from armrt.core.expression import Expr, call, operand
 from armrt.errors import require
 from armrt.formats.onnx.rows import window
 from armrt.formats.onnx.rows.operands import along
@@ -26,6 +26,7 @@ from armrt.tensor import FLOAT32, INT8, INT32, UINT8, Quant
 
 _ONE = constant(1, FLOAT32)
 _MIDDLES = {INT8: 0, UINT8: 128}
+_UNSIGNED = Map(operand(0), UINT8, Quant(1, _MIDDLES[UINT8]))
 _EXACT_FLOAT_BITS = 24
 _CODE_SUMS: WeakKeyDictionary[Constant, dict[int, Value]] = WeakKeyDictionary()
 """By weights and axis. As a recipe, a sum would read all of the weights again for each new input shape."""
@@ -33,19 +34,31 @@ _CODE_SUMS: WeakKeyDictionary[Constant, dict[int, Value]] = WeakKeyDictionary()
 
 @row("DynamicQuantizeLinear")
 def dynamic_quantize(x: Value) -> list[Value]:
+    """Works in int8, which is what integer kernels read. The uint8 results are computed only if they are used."""
+
     def step(low: Expr, high: Expr) -> Expr:
         width = call("max", high, 0) - call("min", low, 0)
         return call("select", width > 0, width / 255, 1)
 
+    def zero(low: Expr, size: Expr) -> Expr:
+        return call("round", -call("min", low, 0) / size) - _MIDDLES[UINT8]
+
     lowest = layers.reduce(x, "min")
     scale = elementwise(step, lowest, layers.reduce(x, "max"))
-    zero = elementwise(lambda low, size: -call("min", low, 0) / size, lowest, scale, dtype=UINT8, quant=UNIT)
-    zero_point = layers.codes_of(zero)
-    return [quantize(x, scale, zero_point), scale, zero_point]
+    zero_point = elementwise(zero, lowest, scale, dtype=INT8, quant=UNIT)
+    codes = labelled(quantize(x, scale, layers.codes_of(zero_point)), UNIT)
+    return [layers.codes_of(_UNSIGNED(codes)), scale, layers.codes_of(_UNSIGNED(zero_point))]
+
+
+def _less_middle(codes: Value) -> Value:
+    """Codes, standing for their distance from the middle one. If they were found as int8, that is what they are."""
+    centred = labelled(codes, Quant(1, _MIDDLES[codes.dtype]))
+    source = centred.node.inputs[0] if centred.node and centred.op == _UNSIGNED else centred
+    return source if (source.dtype, source.quant) == (INT8, UNIT) else centred
 
 
 class _Codes(NamedTuple):
-    """8-bit codes under a constant zero point, and the true one if that is found at run time."""
+    """8-bit codes under a constant zero point, and how far the true one is from that if it is found at run time."""
 
     centred: Value
     zero_point: Value | None
@@ -54,8 +67,7 @@ class _Codes(NamedTuple):
         """The product of the true numbers, from that of the centred ones and the `sums` of the other operand."""
         if self.zero_point is None:
             return product
-        middle = _MIDDLES[self.centred.dtype]
-        return layers.add(product, elementwise(lambda zero, total: (middle - zero) * total, self.zero_point, sums()))
+        return layers.sub(product, elementwise(Expr.__mul__, self.zero_point, sums()))
 
     def numbers(self) -> Value:
         return self.corrected(self.centred, lambda: _ONE)
@@ -65,9 +77,10 @@ def _centred(codes: Value, zero_point: Value | None, axis: int) -> _Codes:
     require(codes.dtype in _MIDDLES and not codes.quant, "an operand holds no 8-bit codes")
     if zero_point is None or (zero_point.constant and zero_point.rank <= 1):
         return _Codes(dequantize(codes, _ONE, zero_point, axis=axis), None)
-    zero_point = labelled(zero_point, UNIT)
+    require(zero_point.dtype == codes.dtype, "a zero point differs in type from its codes")
+    zero_point = _less_middle(zero_point)
     zero_point = along(zero_point, axis, codes.rank) if zero_point.shape > (1,) and zero_point.rank == 1 else zero_point
-    return _Codes(labelled(codes, Quant(1, _MIDDLES[codes.dtype])), zero_point)
+    return _Codes(_less_middle(codes), zero_point)
 
 
 def _sums(x: Value, axis: int) -> Value:
@@ -75,7 +88,7 @@ def _sums(x: Value, axis: int) -> Value:
     axis = layers.axis_of(axis, x.rank)
     if x.constant is None or x.quant is None or x.quant.axis == axis:
         return layers.reduce(x, "sum", axis, keepdims=True)
-    zero_points = along(constant(x.quant.zero_point), x.quant.axis or 0, x.rank)
+    zero_points = along(constant(x.quant.zero_point.copy()), x.quant.axis or 0, x.rank)
     known = _CODE_SUMS.setdefault(x.constant, {})
     if axis not in known:
         known[axis] = constant(x.array().sum(axis, INT32, keepdims=True))

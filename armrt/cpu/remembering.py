@@ -1,0 +1,54 @@
+"""Keeps what a lowering derives from weights or from types, for other layers and other input shapes.
+
+A result lasts as long as some program that used it. So the cache of programs bounds this one, and
+nothing here outlives its model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
+
+from armrt.graph import Value
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(eq=False)
+class _Memo:
+    result: object
+
+
+_known: WeakValueDictionary[Hashable, _Memo] = WeakValueDictionary()
+_used: ContextVar[set[object]] = ContextVar("used")
+
+
+@contextmanager
+def remembering() -> Iterator[set[object]]:
+    """Surrounds the making of a program, which must hold on to the set."""
+    used: set[object] = set()
+    token = _used.set(used)
+    try:
+        yield used
+    finally:
+        _used.reset(token)
+
+
+def remembered(function: Function) -> Function:
+    """For a pure function of positional arguments. Constant values count as equal if their contents are one."""
+
+    @wraps(function)
+    def recall(*arguments: Hashable) -> object:
+        key = (function, *[(x.type, x.constant or x) if isinstance(x, Value) else x for x in arguments])
+        memo = _known.get(key)
+        if memo is None:
+            memo = _known[key] = _Memo(function(*arguments))
+        _used.get().add(memo)
+        return memo.result
+
+    return cast("Function", recall)
