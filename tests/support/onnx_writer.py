@@ -54,10 +54,6 @@ def check(model, *feeds, steps=0, tolerance=1e-4):
     return loaded
 
 
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
-
-
 def codes(*shape, dtype=np.uint8, limit=None):
     """Random codes. A `limit` on int8 weights keeps onnxruntime's AVX2 kernels from saturating."""
     low, high = (-limit, limit) if limit else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -1,12 +1,9 @@
 """Runs one description of a TFLite operator in every number format, on armrt and on LiteRT."""
 
 import numpy as np
-import pytest
 
 import armrt
 from support.tflite_writer import Subgraph, Tensor, const, feed, litert, write
-
-on_each_backend = pytest.mark.parametrize("backend", ["reference", "cpu"])
 
 
 def load(model, backend="reference", **options):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import armrt
-from support.onnx_writer import check, load, model_of, normal
+from support.models import normal
+from support.onnx_writer import check, load, model_of
 
 X = normal(3)
 

@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 import armrt
 from armrt.formats import read
 from armrt.formats.source import Source
-from support.onnx_writer import load, model_of, normal
+from support.models import normal
+from support.onnx_writer import load, model_of
 
 WEIGHTS = normal(20, 30)
 X = normal(1, 20)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from armrt import UnsupportedError
-from support.onnx_writer import check, load, model_for, normal
+from support.models import normal
+from support.onnx_writer import check, load, model_for
 
 IMAGE = normal(2, 4, 7, 6)
 CONSTANTS = {

@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from support.corpus import corpus_file
-from support.onnx_writer import check, load, normal, onnxruntime_outputs
+from support.models import normal
+from support.onnx_writer import check, load, onnxruntime_outputs
 
 
 @pytest.mark.parametrize(

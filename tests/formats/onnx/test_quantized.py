@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from armrt.core import Conv, MatMul
-from support.onnx_writer import check, codes, load, model_for, normal
+from support.models import normal
+from support.onnx_writer import check, codes, load, model_for
 
 CONSTANTS = {
     "s": np.float32(0.03),

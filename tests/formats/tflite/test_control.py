@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import armrt
-from support.tflite_cases import check, load, on_each_backend
+from support.building import on_each_backend
+from support.tflite_cases import check, load
 from support.tflite_writer import Operator, Subgraph, Tensor, feed, write
 
 X = np.float32([1, -2, 3])

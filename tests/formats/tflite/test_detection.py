@@ -5,7 +5,8 @@ import pytest
 from flatbuffers import flexbuffers
 
 import armrt
-from support.tflite_cases import Maker, assert_close, check, load, on_each_backend
+from support.building import on_each_backend
+from support.tflite_cases import Maker, assert_close, check, load
 from support.tflite_writer import Operator, Subgraph, Tensor, feed, litert, write
 
 OPTIONS = {

@@ -15,7 +15,8 @@ from armrt.formats import read
 from armrt.formats.source import Source
 from armrt.formats.tflite.file import parse
 from armrt.formats.tflite.operators import missing
-from support.tflite_cases import assert_close, check, load, on_each_backend
+from support.building import on_each_backend
+from support.tflite_cases import assert_close, check, load
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, litert, record, write
 
 X = np.float32([[1, -2, 3, 0.5]])

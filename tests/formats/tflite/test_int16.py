@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from support import formulas
-from support.tflite_cases import load, on_each_backend
+from support.building import on_each_backend
+from support.tflite_cases import load
 from support.tflite_writer import Operator, Tensor, feed, write
 
 SCALE = np.float32(4 / 32767)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.tflite_cases import load, on_each_backend
+from support.building import on_each_backend
+from support.tflite_cases import load
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, write
 
 pytestmark = on_each_backend

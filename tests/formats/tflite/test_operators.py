@@ -5,7 +5,8 @@ import struct
 import numpy as np
 import pytest
 
-from support.tflite_cases import assert_close, check, in_form, load, on_each_backend
+from support.building import on_each_backend
+from support.tflite_cases import assert_close, check, in_form, load
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, litert, write
 
 SEEDS = range(3)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import armrt
+from support.building import on_each_backend
 from support.corpus import corpus_file
-from support.tflite_cases import load, on_each_backend
+from support.tflite_cases import load
 
 
 def published(name, backend="reference", **options):

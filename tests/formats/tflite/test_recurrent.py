@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.tflite_cases import Maker, check, on_each_backend, outputs_of
+from support.building import on_each_backend
+from support.tflite_cases import Maker, check, outputs_of
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, variable
 
 BATCH, INPUTS, UNITS = 2, 5, 4
