@@ -133,3 +133,10 @@ def test_a_load_is_silent_and_imports_no_tools(path):
 def test_a_device_without_the_gpu_back_end_gets_a_warning(path):
     with pytest.warns(UserWarning, match="runs on the CPU; name the gpu in backends="):
         armrt.load(path, device="Mali")
+
+
+def test_importing_a_clone_that_is_not_built_says_so(tmp_path):
+    (folder := tmp_path / "armrt/_kernels").mkdir(parents=True)
+    (folder / "__init__.py").write_bytes(Path(armrt._kernels.__file__).read_bytes())
+    done = subprocess.run([sys.executable, "-S", "-c", "import armrt._kernels"], cwd=tmp_path, capture_output=True)
+    assert b"start Python in another folder" in done.stderr

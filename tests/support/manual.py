@@ -86,7 +86,7 @@ def _run_python(page):
 
 def _commands(page):
     code = "".join(block[1] for block in _blocks(page, "sh|console"))
-    return re.findall(r"^ *(?:\$ )?(?:\S+/)?armrt (.*)", code, re.MULTILINE)
+    return re.findall(r"^ *(?:\$ )?armrt (.*)", code, re.MULTILINE)
 
 
 def _run_commands(page):
