@@ -23,6 +23,7 @@ POINTWISE = Conv((1, 1), (1, 1), ((0, 0), (0, 0)))
 _OTHER = 8  # the number of that operand in gemm.pyx
 _SLACK = 64  # bytes past a staged band that a kernel may read
 _MOST_BAND_PIXELS = 1024  # bounds the table of row offsets
+_MOST_STAGED_GAPS = 8  # rows between taps, for each row of a band
 
 
 class Staging(NamedTuple):
@@ -284,6 +285,9 @@ def _block(
     # Weights that overflow the cache are fetched again for each band, so then bands are tall.
     band_bytes = machine.l1_bytes if weights_bytes <= machine.l2_bytes // 4 else 2 * machine.l2_bytes
     most_rows = max(min(band_bytes // max(row_bytes, 1), _MOST_BAND_PIXELS // width), 1)
+    # Each band stages the rows between a dilated window's taps too, so it must not be far shorter than those.
+    between = product.op.spans(product.window)[0] - product.window[0]
+    most_rows = max(most_rows, between // (_MOST_STAGED_GAPS * product.op.strides[0]))
     band_rows = divide_up(height, max(divide_up(height, most_rows), divide_up(band_tasks, images)))
     whole_tiles = kernel.rows // math.gcd(kernel.rows, width)
     if band_rows * width < 8 * kernel.rows or band_rows >= 4 * whole_tiles:

@@ -7,10 +7,37 @@ from dataclasses import replace
 from armrt.core import Concat, Conv, Pad, Reshape, Slice, Transpose
 from armrt.cpu import transposed
 from armrt.cpu.elements import per_output, per_tensor, zero_of
+from armrt.cpu.machine import divide_up
 from armrt.cpu.quantized import dynamic, signs, splits
 from armrt.graph import Graph, Node, Value
 from armrt.passes import optimize
 from armrt.passes.rewrite import Uses, rewrite, rule
+
+
+def _idle_taps(padding: int, travel: int, dilation: int) -> int:
+    """How many taps at one end of a window stay on that much padding, as it travels this far."""
+    return max(min(divide_up(padding - travel, dilation), padding // dilation), 0)
+
+
+@rule(Conv)
+def without_idle_taps(op: Conv, node: Node, uses: Uses) -> Value | None:
+    """Drops the taps that only ever meet padding. The float depthwise kernel skips them by itself."""
+    x, weights, *bias = node.inputs
+    if weights.shape[-1] == 1 < op.groups:
+        return None
+    starts, window, pads = [], [], []
+    axes = zip(node.outputs[0].shape[1:-1], weights.shape[1:-1], op.strides, op.dilations, op.pads, strict=True)
+    for positions, size, stride, dilation, (before, after) in axes:
+        travel = positions * stride - 1  # at most: the last stride may fall short of the end
+        first = min(_idle_taps(before, travel, dilation), size - 1)
+        last = min(_idle_taps(after, travel, dilation), size - 1 - first)
+        starts.append(first)
+        window.append(size - first - last)
+        pads.append((before - first * dilation, after - last * dilation))
+    if tuple(pads) == op.pads:
+        return None
+    kept = Slice((0, *starts, 0), (1,) * x.rank, (weights.shape[0], *window, weights.shape[-1]))(weights)
+    return replace(op, pads=tuple(pads))(x, kept, *bias)
 
 
 @rule(Conv)
@@ -56,7 +83,7 @@ def depth_multiplier_as_copies(op: Conv, node: Node, uses: Uses) -> Value | None
 
 
 def simplify(graph: Graph) -> None:
-    rules = [*transposed.RULES, one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies, *splits.RULES]
-    if rewrite(graph, rules):
+    rules = [without_idle_taps, *transposed.RULES, one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies]
+    if rewrite(graph, [*rules, *splits.RULES]):
         optimize(graph)  # brings each map back to the convolution that can take it as an epilogue
     rewrite(graph, [dynamic.absorb_correction, *signs.RULES], once=True)

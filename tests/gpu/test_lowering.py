@@ -5,7 +5,7 @@ import pytest
 
 import armrt
 from armrt import layers
-from armrt.core import Concat, Conv, MatMul, Pad, RealFft, Reshape, Slice, TopK, Transpose
+from armrt.core import Concat, Conv, ConvTranspose, MatMul, Pad, RealFft, Reshape, Slice, TopK, Transpose
 from armrt.core.control import evaluate_graph
 from armrt.gpu.code import program_source
 from armrt.graph import constant
@@ -72,11 +72,17 @@ def test_names_never_enter_kernel_source():
     assert "naïve" not in program_source([launch.kernel for launch in launches(model)])
 
 
+def spread(stride):
+    return ConvTranspose((stride,), (1,), ((0, 0),))
+
+
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
         (lambda case: [RealFft()(case.input(8))], "no OpenCL kernel for fft"),
         (lambda case: TopK(1).apply(case.input(5000)), "ranks more than 4096"),
+        (lambda case: [spread(5000)(case.input(1, 2, 1), case.input(1, 1, 1))], "more than 4096 phases"),
+        (lambda case: [spread(1)(case.input(1, 2, 1), case.input(1, 40_000, 1))], "almost wholly outside"),
         (lambda case: [MatMul()(case.input(600, 1), case.input(1, 600))], "largest buffer"),
     ],
 )

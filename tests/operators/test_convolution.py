@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from armrt import InputError
 from armrt.core import Conv, ConvTranspose, MatMul, elementwise
 from armrt.core.expression import call, clamp
+from armrt.cpu import gemm
 from armrt.cpu.machine import kernels_of, runnable_targets
 from armrt.tensor import TensorType
 from support.engines import TRANSPOSED_FORMS, Engine, Tensor, graph_of, transposed_as
@@ -79,6 +80,13 @@ def test_each_form_of_a_transposed_convolution(cpu_engine, form, data, rank, gro
         check(cpu_engine, ConvTranspose(strides, dilations, pads, groups), *shapes, "silu", constant)
 
 
+def multiply_adds(op, x_shape, weights_shape):
+    """What the CPU spends on a layer, having checked its results."""
+    check(Engine("cpu"), op, x_shape, weights_shape)
+    graph, inputs = graph_of(op, ones(*x_shape), Tensor(ones(*weights_shape), is_constant=True))
+    return sum(step.multiply_adds for step in Engine("cpu").compile(graph).profile(*inputs, runs=1).steps)
+
+
 WASTEFUL = {
     "from one pixel": (ConvTranspose((1, 1), (1, 1), ((0, 0), (0, 0))), (1, 1, 1, 100), (32, 4, 4, 100)),
     "dilated": (ConvTranspose((1,), (300,), ((0, 0),)), (1, 2000, 8), (8, 3, 8)),
@@ -91,11 +99,18 @@ WASTEFUL = {
 
 @pytest.mark.parametrize(("op", "x_shape", "weights_shape"), WASTEFUL.values(), ids=WASTEFUL)
 def test_few_zeros_are_multiplied(op, x_shape, weights_shape):
-    engine, weights = Engine("cpu"), Tensor(ones(*weights_shape), is_constant=True)
-    check(engine, op, x_shape, weights_shape)
-    graph, inputs = graph_of(op, ones(*x_shape), weights)
-    steps = engine.compile(graph)._compiler.for_inputs(inputs).executable.steps
-    assert sum(step.multiply_adds for step in steps) <= 2 * np.prod([*x_shape[:-1], *weights_shape])
+    assert multiply_adds(op, x_shape, weights_shape) <= 2 * np.prod([*x_shape[:-1], *weights_shape])
+
+
+def test_taps_that_only_meet_padding_are_dropped():
+    assert multiply_adds(Conv((1, 1), (9, 9), ((9, 9), (9, 9))), (1, 5, 5, 3), (2, 3, 3, 3)) == 5 * 5 * 3 * 2
+
+
+def test_a_tall_dilated_window_is_staged_in_few_bands():
+    op = Conv((1,), (1 << 14,), ((1 << 15, 0),))
+    with mock.patch.object(gemm.kernels, "gemm", wraps=gemm.kernels.gemm) as bind:
+        check(Engine("cpu"), op, (1, 40_000, 2), (2, 3, 2))
+    assert bind.call_args.args[0]["band_rows"] > 3000
 
 
 @pytest.mark.parametrize(("target", "kernel"), table_entries("gemm_f"), ids=name_of)

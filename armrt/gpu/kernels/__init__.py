@@ -38,4 +38,6 @@ def refusal(node: Node) -> str | None:
     """The limits of single templates."""
     if isinstance(node.op, core.TopK) and node.inputs[0].shape[-1] > indexing.LONGEST_RANKING:
         return f"it ranks more than {indexing.LONGEST_RANKING} elements"
+    if isinstance(node.op, core.ConvTranspose):
+        return convolution.transposed_refusal(node.op, node)
     return None

@@ -32,11 +32,14 @@ from armrt.gpu.kernels.gemm import WIDEST_TILE, Gemm
 from armrt.gpu.kernels.sliding import Geometry, Sliding
 from armrt.gpu.results import Result
 from armrt.gpu.views import View, coalesce
-from armrt.graph import Value, constant
+from armrt.graph import Node, Value, constant
 from armrt.tensor import FLOAT16, FLOAT32, INT8, INT16, INT32, UINT8, Array
 
 _LONGEST_INTEGER_SUM = 2**15 - 1  # products of bytes less their zero points, within an int32
 _LONGEST_HALF_SUM = 25
+_MOST_PHASES = 4096
+_MOST_OVERHANG = 64
+_LONG_PRODUCT = 1 << 30  # multiply-adds: wasting fewer is no reason to divide a model
 
 
 class _Weights(NamedTuple):
@@ -183,6 +186,17 @@ def _phases(op: ConvTranspose, axis: int, size: int, window: int, outputs: int) 
         after = count + max(len(taps) - 1, 0) * (gap // common) - size - before
         phases.append(_Phase(first, count, last, -stride // common, len(taps), gap // common, (before, after)))
     return phases
+
+
+def transposed_refusal(op: ConvTranspose, node: Node) -> str | None:
+    """Each phase costs a launch, and multiplies all of its taps even where they hang over the input."""
+    pixels, positions = math.prod(node.inputs[0].shape[:-1]), node.outputs[0].shape[:-1]
+    if math.prod(map(min, op.strides, positions[1:])) > _MOST_PHASES:
+        return f"its strides make more than {_MOST_PHASES} phases"
+    in_a_phase = math.prod(positions) // math.prod(op.strides)
+    if in_a_phase > _MOST_OVERHANG * pixels and in_a_phase * node.inputs[1].type.size > _LONG_PRODUCT:
+        return "its window lies almost wholly outside its input"
+    return None
 
 
 def conv_transpose(builder: Builder, op: ConvTranspose, inputs: Sequence[Value], result: Result) -> None:
