@@ -172,7 +172,7 @@ def _placement(executable: Executable, nodes: Sequence[Node], choices: Mapping[N
     # A layer of several nodes gives the reason of its first, which is what a fused step is named after.
     reasons = {layer: choices[x].reason for x in reversed(nodes) if choices[x].reason for layer in x.layers}
     for step in executable.steps:
-        reason = next((reasons[layer] for layer in step.layers if layer in reasons), None)
+        reason = next(filter(None, map(reasons.get, step.layers)), None)
         yield Placement(step.layers[0] if step.layers else step.op, step.op, backend, step.kernel, reason)
 
 

@@ -108,7 +108,7 @@ def build(graph: Graph, machine: Machine, packed: MutableMapping[object, Array])
             entry.launch.tasks,
             region(entry.scratch),
             entry.jump,
-            f"layer {entry.step.layers[0]!r}: {entry.launch.fault}" if entry.step.layers else entry.launch.fault,
+            entry.fault,
         )
         for entry in schedule.entries
     ]

@@ -34,6 +34,11 @@ class Entry:
     scope: Graph
     jump: int | None = None
 
+    @property
+    def fault(self) -> str:
+        fault, layers = self.launch.fault, self.step.layers
+        return f"layer {layers[0]!r}: {fault}" if fault and layers else fault
+
     def may_overwrite(self, source: Place) -> bool:
         """Whether the first output can lie on `source`, a resolved place, as far as this step goes."""
         inputs = (place.resolved() for place in self.inputs)
@@ -48,25 +53,19 @@ class Schedule:
         """One value for each `Constant` that is a block's home."""
         self._machine = machine
         self._scope = graph
+        self._arena_blocks: list[Block] = []
+        self._constant_places: dict[object, Place] = {}
         ends = [Place.of(Block(x.type.nbytes, home=i)) for i, x in enumerate([*graph.inputs, *graph.outputs])]
         self._add_graph(graph, ends[: len(graph.inputs)], ends[len(graph.inputs) :])
-        places = [place for entry in self.entries for place in (*entry.inputs, *entry.outputs, entry.scratch)]
-        self.blocks, self.arena_bytes, self.lower_bound_bytes = storage.pack(places)
+        self.blocks, self.arena_bytes, self.lower_bound_bytes = storage.pack(self._arena_blocks)
 
     def _add_graph(self, graph: Graph, arguments: Sequence[Place], targets: Sequence[Place]) -> None:
         """Adds steps that fill `targets`, which must be apart from `arguments`."""
         outer, self._scope, start = self._scope, graph, len(self.entries)
         lowered = lower(graph, self._machine)
         places = dict(zip(graph.inputs, arguments, strict=True))
-
-        def place_of(value: Value) -> Place:
-            if value not in places:
-                self.constants[value.constant] = value
-                places[value] = Place.of(Block(value.type.nbytes, home=value.constant))
-            return places[value]
-
         for node in order.schedule(lowered, hosts_of):
-            op, inputs = node.op, [place_of(value) for value in node.inputs]
+            op, inputs = node.op, [places.get(value) or self._place_of_constant(value) for value in node.inputs]
             if isinstance(op, View):
                 places[node.outputs[0]] = inputs[0].part(op.offset, node.outputs[0].type.nbytes)
                 continue
@@ -82,7 +81,8 @@ class Schedule:
                 assert isinstance(op, While)
                 self._add_while(op, node, inputs, outputs)
         for value, original, target in zip(lowered.outputs, graph.outputs, targets, strict=True):
-            self._deliver(place_of(value), target, original.node.layers if original.node else ())
+            source = places.get(value) or self._place_of_constant(value)
+            self._deliver(source, target, original.node.layers if original.node else ())
         self._work_in_place(start)
         self._scope = outer
 
@@ -155,15 +155,23 @@ class Schedule:
         return self.entries[-1]
 
     def _new_place(self, size: int) -> Place:
-        return Place.of(Block(size, scope=self._scope))
+        self._arena_blocks.append(Block(size, None, self._scope))
+        return Place(self._arena_blocks[-1], 0, size)
+
+    def _place_of_constant(self, value: Value) -> Place:
+        place = self._constant_places.get(value.constant)
+        if place is None:
+            self.constants[value.constant] = value
+            place = self._constant_places[value.constant] = Place.of(Block(value.type.nbytes, value.constant))
+        return place
 
     def _work_in_place(self, start: int) -> None:
         """Lets each step of this scope, from `start` on, overwrite an input that nothing reads afterwards."""
         for index, entry in enumerate(self.entries[start:], start):
             for number in entry.launch.in_place if entry.scope is self._scope else ():
                 source, target = entry.inputs[number].resolved(), entry.outputs[0].resolved()
-                is_free = source.block.last == index and storage.can_move(source, self._scope)
                 # Part of a larger block would bring that block to life early.
-                if is_free and entry.may_overwrite(source) and source.size == target.size == target.block.size:
+                fits = source.block.last == index and source.size == target.size == target.block.size
+                if fits and storage.can_move(source, self._scope) and entry.may_overwrite(source):
                     storage.move(source, target)
                     break

@@ -64,8 +64,10 @@ NOWHERE = Place.of(Block(0))
 
 
 def touch(places: Iterable[Place], step: int) -> None:
+    """Keeps them alive at this step. What has a home outside the arena always is."""
     for place in places:
-        place.resolved().block.touch(step)
+        if place.block.home is None:
+            place.resolved().block.touch(step)
 
 
 def can_move(place: Place, scope: object) -> bool:
@@ -83,10 +85,9 @@ def move(place: Place, target: Place) -> None:
         target.block.touch(block.last)
 
 
-def pack(places: Iterable[Place]) -> tuple[list[PlannedBlock], int, int]:
-    """Gives each arena block behind `places` its offset. Returns them, the arena's bytes and their lower bound."""
-    roots = dict.fromkeys(place.resolved().block for place in places)
-    blocks = [block for block in roots if block.home is None and block.size]
+def pack(candidates: Iterable[Block]) -> tuple[list[PlannedBlock], int, int]:
+    """Gives each block that lies in no other its offset. Returns those, the arena's bytes and their lower bound."""
+    blocks = [block for block in candidates if block.within is None and block.first is not None and block.size]
     offsets, arena_bytes, lower_bound = memory.pack([(b.first or 0, b.last + 1, b.size) for b in blocks])
     for block, offset in zip(blocks, offsets, strict=True):
         block.offset = offset

@@ -66,7 +66,7 @@ def _buffers(graph: Graph, order: Sequence[Node], hosts: Hosts) -> list[_Buffer]
     for node in order:
         for value in (*node.inputs, *node.outputs):
             if value.constant is None:
-                users[root(value)].append(node)
+                users[root(value) if value in hosts else value].append(node)
     outputs = set(map(root, graph.outputs))
     return [_Buffer(x.type.nbytes, nodes) for x, nodes in users.items() if x.node and x not in outputs]
 
@@ -106,18 +106,17 @@ def _search(
         for mask in masks:
             takes[mask] += [(sum(masks), size)] * is_new
             frees[mask] += [(sum(masks), size)] * is_done
+    # A node can run next if, of itself and the nodes that feed it, just those are done.
+    candidates = [(index, mask, needs[index], mask | needs[index]) for index, mask in enumerate(bit.values())]
     beam = {0: _Partial(0, alive, ())}
     for _ in window:
         extended: dict[int, _Partial] = {}
         for done, partial in beam.items():
-            for index, mask in enumerate(bit.values()):
-                if done & mask or needs[index] & ~done:
-                    continue
-                during = partial.alive + sum(size for users, size in takes[mask] if not users & done)
-                if during >= peak:
-                    continue
-                freed = sum(size for users, size in frees[mask] if not users & ~(done | mask))
-                longer = _Partial(max(partial.peak, during), during - freed, (*partial.order, index))
-                extended[done | mask] = min(extended.get(done | mask, longer), longer)
+            for index, mask in [(index, mask) for index, mask, needed, both in candidates if done & both == needed]:
+                during = partial.alive + sum([size for users, size in takes[mask] if not users & done])
+                if during < peak:
+                    freed = sum([size for users, size in frees[mask] if not users & ~(done | mask)])
+                    longer = _Partial(max(partial.peak, during), during - freed, (*partial.order, index))
+                    extended[done | mask] = min(extended.get(done | mask, longer), longer)
         beam = dict(sorted(extended.items(), key=lambda item: item[1])[:_BEAM])
     return [window[index] for partial in beam.values() for index in partial.order] or None

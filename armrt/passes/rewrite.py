@@ -66,12 +66,13 @@ class _Sweep:
 
     def run(self, rules: dict[type[Op], list[Rule]]) -> bool:
         """Returns whether anything changed."""
+        replaced = self._replaced.keys()
         while self._pending:
             node = self._pending.pop()
             if node not in self._alive:
                 continue
-            if self._replaced:
-                node.inputs = tuple([self._current(x) if x in self._replaced else x for x in node.inputs])
+            if not replaced.isdisjoint(node.inputs):
+                node.inputs = tuple(map(self._current, node.inputs))
             for each in rules.get(type(node.op), ()):
                 result = each.replace(node.op, node, self._uses)
                 if result is not None:
@@ -92,7 +93,7 @@ class _Sweep:
             self._adopt(new, fresh)
             self._replaced[old] = new
             self._uses[new] += self._uses.pop(old, 0)
-        layers = tuple(dict.fromkeys(layer for gone in reversed(self._release(node)) for layer in gone.layers))
+        layers = tuple(dict.fromkeys([layer for gone in reversed(self._release(node)) for layer in gone.layers]))
         if len(layers) > _MOST_LAYERS:
             layers = (*layers[: _MOST_LAYERS - 1], layers[-1])
         for added in fresh:
@@ -116,7 +117,7 @@ class _Sweep:
             for value in map(self._current, dead.inputs):
                 self._uses[value] -= 1
                 producer = value.node
-                if producer in self._alive and not any(self._uses[x] for x in producer.outputs):
+                if producer in self._alive and not any(map(self._uses.get, producer.outputs)):
                     self._alive.discard(producer)
                     gone.append(producer)
         return gone

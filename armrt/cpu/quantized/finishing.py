@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -47,8 +48,10 @@ class Finishing(NamedTuple):
         """The `finishing` struct, for a kernel that reads `x`."""
         is_real = self.output.quant is None
         words = [scale_and_zero(x)[1], x.shape[-1], has_weight_zeros, is_real, self.output_zero, self.shift]
-        real_bounds = np.array([self.epilogue.low, self.epilogue.high], np.float32).view(INT32)
-        return constant([*words, *self.bounds, *self.residual, *real_bounds], INT32)
+        words += [*self.bounds, *self.residual]
+        return constant(
+            np.frombuffer(struct.pack(f"{len(words)}i2f", *words, self.epilogue.low, self.epilogue.high), INT32)
+        )
 
 
 def _row(entries: Value) -> Value:
