@@ -233,9 +233,13 @@ class Graph:
         quant: Quant | None = None,
     ) -> Value:
         """Adds an input. A dimension of None takes its size from each call."""
-        require(name not in self.input_names, f"the graph already has an input named {name!r}")
-        sizes = tuple(1 if size is None else int(size) for size in shape)
-        tensor = check_type(TensorType(sizes, np.dtype(dtype), quant))
+        _check_name(name, self.input_names, "input")
+        try:
+            sizes, element = tuple(1 if size is None else int(size) for size in shape), np.dtype(dtype)
+        except (TypeError, ValueError):
+            wanted = "a shape of sizes, with None for an open one, and a NumPy type"
+            raise InputError(f"input {name!r} needs {wanted}, not {shape!r} and {dtype!r}") from None
+        tensor = check_type(TensorType(sizes, element, quant))
         value = new_value(Spec(name, tuple(shape), tensor.dtype, quant) if None in shape else tensor)
         self.inputs.append(value)
         self.input_names.append(name)
@@ -245,7 +249,7 @@ class Graph:
         """Makes `value` the next output."""
         require(isinstance(value, Value), f"an output must be a graph value, not {type(value).__name__}")
         name = f"output_{len(self.outputs)}" if name is None else name
-        require(name not in self.output_names, f"the graph already has an output named {name!r}")
+        _check_name(name, self.output_names, "output")
         self.outputs.append(value)
         self.output_names.append(name)
 
@@ -265,6 +269,11 @@ class Graph:
     def nodes(self) -> list[Node]:
         """The nodes that the outputs and state updates need, each after those that feed it."""
         return nodes_between(self.inputs, [*self.outputs, *(state.update for state in self.states)])
+
+
+def _check_name(name: str, taken: Sequence[str], side: str) -> None:
+    require(isinstance(name, str), f"the name of an {side} must be text, not {name!r}")
+    require(name not in taken, f"the graph already has an {side} named {name!r}")
 
 
 def graph_of(inputs: Iterable[Value], outputs: Iterable[Value]) -> Graph:

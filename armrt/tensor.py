@@ -164,6 +164,7 @@ def check_type(tensor: TensorType) -> TensorType:
         raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
     check_size(shape, dtype.itemsize)
     if quant is not None:
+        require(isinstance(quant, Quant), "a quantization is given as armrt.Quant(scale, zero_point)")
         require(dtype.kind in "iu", "only integers can be quantized")
         if quant.axis is not None and shape[quant.axis : quant.axis + 1] != quant.scale.shape:
             require(False, f"{quant.scale.size} scales do not fit axis {quant.axis} of {list(shape)}")
