@@ -12,6 +12,7 @@ from .step cimport bind, divide_up
 
 cdef enum:
     OUTER_AXES = 6
+    FEWEST_FOR_VECTORS = 4  # repeats; a loop over fewer costs more to start than to run
 
 
 cdef struct Input:
@@ -43,6 +44,11 @@ ctypedef fused element:
 cdef inline void repeat_each(element *to, const element *values, Py_ssize_t count, Py_ssize_t times) noexcept nogil:
     cdef Py_ssize_t index, repeat
     cdef element value
+    if times < FEWEST_FOR_VECTORS:
+        for repeat in range(times):
+            for index in range(count):
+                to[index * times + repeat] = values[index]
+        return
     for index in range(count):
         value = values[index]
         for repeat in range(times):

@@ -1,8 +1,9 @@
-/* The primitives that networks use too little to be worth vectors: integers, and the C library's. */
+/* The primitives that networks use too little to be worth vector code of our own: integers, and the C library's. */
 #include <math.h>
 #include <stdint.h>
 
 #include "map.h"
+#include "simd/vector.h"
 #include "table.h"
 
 /* Sums and products go through unsigned arithmetic, where overflow wraps. */
@@ -54,15 +55,21 @@ static int64_t power(int64_t base, int64_t exponent) {
   X(cos_f32, float, float, cosf(A))                            \
   X(atan2_f32, float, float, atan2f(A, B))
 
-#define ELEMENT(n) ((const element *)streams[n].data)[i * streams[n].step]
-#define A ELEMENT(0)
-#define B ELEMENT(1)
-#define C ELEMENT(2)
-#define DEFINE(name, From, To, formula)                                  \
-  static void name(size_t count, void *out, const stream *in) {          \
-    typedef From element;                                                \
-    const stream streams[] = {in[0], in[1], in[2]};                      \
-    for (size_t i = 0; i < count; i++) ((To *)out)[i] = (To)(formula);   \
+#define A a[i * a_step]
+#define B b[i * b_step]
+#define C c[i * c_step]
+/* The usual steps have loops of their own, which compilers can vectorize. */
+#define DEFINE(name, From, To, formula) \
+  INLINE void name##_loop(size_t count, To *out, const stream *in, size_t a_step, size_t b_step, size_t c_step) { \
+    const From *a = (const From *)in[0].data, *b = (const From *)in[1].data, *c = (const From *)in[2].data; \
+    (void)b, (void)c, (void)b_step, (void)c_step; \
+    for (size_t i = 0; i < count; i++) out[i] = (To)(formula); \
+  } \
+  static void name(size_t count, void *out, const stream *in) { \
+    if (in[0].step && in[1].step && in[2].step) name##_loop(count, out, in, 1, 1, 1); \
+    else if (in[0].step && !in[1].step) name##_loop(count, out, in, 1, 0, in[2].step); \
+    else if (in[1].step && !in[0].step) name##_loop(count, out, in, 0, 1, in[2].step); \
+    else name##_loop(count, out, in, in[0].step, in[1].step, in[2].step); \
   }
 PRIMITIVES(DEFINE)
 

@@ -14,7 +14,7 @@ neon32_flags = meson.get_external_property('neon32_flags', ['-march=armv7-a', '-
 scalar_flags = meson.get_compiler('c').get_supported_arguments('-Wno-pass-failed')
 
 targets = [['scalar', scalar_flags, every_target + ['map_scalar']]] + {
-  'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma'], every_target]],
+  'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma'], every_target + ['map_scalar']]],
   'aarch64': [
     ['neon', ['-DSIMD_NEON'], every_target + ['gemm_in_order']],
     ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products + ['gemm_f16', 'depthwise_f16']],
