@@ -6,7 +6,7 @@ import pytest
 import armrt
 from armrt import layers, ops
 from support.building import build
-from support.engines import Tensor
+from support.engines import Tensor, transposed_as
 
 _random = np.random.default_rng(0)
 SPECIALS = [np.nan, np.inf, -np.inf]
@@ -61,6 +61,13 @@ def with_specials(*shape):
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 def test_nan_and_infinity_flow_as_in_the_reference(layer, cpu_engine):
     cpu_engine.check(layer, with_specials(6, 7, 11))
+
+
+@pytest.mark.parametrize(("form", "strides"), [("patches", 2), ("phases", 1)])
+def test_a_dilated_transposed_convolution_that_has_no_zero_taps_spreads_none(form, strides, cpu_engine):
+    with transposed_as(form):
+        layer = weighted(ops.conv_transpose2d, 3, 3, 3, 11, strides=strides, dilations=3)
+        cpu_engine.check(layer, with_specials(6, 7, 11))
 
 
 def test_a_winograd_convolution_spreads_them_no_further_than_a_tile(cpu_engine):
