@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import json
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -11,9 +12,10 @@ from armrt.errors import InputError, require
 
 _LARGEST_FILE = 16 << 20
 _BACKGROUNDS = ("???", "background", "__background__")
-_NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=)]\s*|\.\s+|\s+-\s+|\s+)(\S.*)")
+_NUMBER = re.compile(r"\d{1,6}")
+_NUMBERED = re.compile(rf"({_NUMBER.pattern})(?:\s*[:,;=)]\s*|\.\s+|\s+-\s+|\s+)(\S.*)")
 _TITLE_OF_NAMES = re.compile(r"(\w+[ _]?)?name|(class[ _]?)?label|class", re.IGNORECASE)
-_NESTED_FORMATS = (".json", ".pbtxt", ".yaml", ".yml", ".xml")
+_NESTED_FORMATS = (".pbtxt", ".yaml", ".yml", ".xml")
 
 
 def read_labels(path: Path, classes: int | None) -> list[str]:
@@ -27,6 +29,8 @@ def read_labels(path: Path, classes: int | None) -> list[str]:
         raise InputError("it is not UTF-8 text; save it as UTF-8") from None
     if suffix == ".csv":
         lines = _from_table(lines)
+    elif suffix == ".json":
+        lines = _from_json("\n".join(lines))
     filled = [line for line in lines if line]
     require(filled, "it holds no labels")
     names = _numbered(filled, classes) or (filled if len(filled) == classes else lines)
@@ -48,6 +52,21 @@ def _from_table(lines: list[str]) -> list[str]:
         at = columns[-1]
         rows = [[*filter(str.isdecimal, row[: min(at, 1)]), *row[at : at + 1]] for row in rows[1:]]
     return [", ".join(filter(None, row)) for row in rows]
+
+
+def _from_json(text: str) -> list[str]:
+    """A list of names, or names by number, as plain lines. A Hugging Face config has them under `id2label`."""
+    try:
+        names = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not valid JSON: {error}") from None
+    if isinstance(names, dict):
+        names = names.get("id2label", names)
+    if isinstance(names, list):
+        names = {str(number): name for number, name in enumerate(names)}
+    is_plain = isinstance(names, dict) and all(_NUMBER.fullmatch(k) and isinstance(x, str) for k, x in names.items())
+    require(is_plain, 'it must hold a list of names, or names by number as in {"0": "cat"}')
+    return [f"{number}: {name}" for number, name in sorted((int(key), x) for key, x in names.items()) if name.strip()]
 
 
 def _numbered(lines: list[str], classes: int | None) -> list[str] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from armrt.tensor import Array, Spec, TensorType
 
 _SSD_BOX_ORDER = (1, 0, 3, 2)  # where left, top, right and bottom are in (top, left, bottom, right)
 
-_Labels = Sequence[str] | Mapping[int, str]
+_Labels = Sequence[str] | Mapping[Any, Any]
 
 
 class Label(NamedTuple):
@@ -50,7 +50,7 @@ def detections(
 ) -> list[Detection]:
     """What a model that ends in TFLite's detection post-processing found with at least this score, the best first."""
     names = _names(model, labels)
-    require(isinstance(threshold, Real), f"threshold must be a number, not {threshold!r}")
+    require(isinstance(threshold, Real | np.ndarray), f"threshold must be a number, not {threshold!r}")
     require(len(model.outputs) == 4, "an SSD detector has four outputs: boxes, classes, scores and a count")
     are_arrays = isinstance(outputs, tuple | list) and [isinstance(x, np.ndarray) for x in outputs] == [True] * 4
     require(are_arrays, "outputs must be the four arrays that a call of the detector returns")
@@ -97,8 +97,10 @@ def _names(model: Model, labels: _Labels | None) -> _Labels:
     require(is_collection, f"labels must be the names themselves, such as the lines of a file, not {labels!r}")
     if not isinstance(labels, Mapping):
         return list(labels)
-    require(all(isinstance(key, Integral) for key in labels), "a dict of labels must have integers as its keys")
-    return labels
+    if all(isinstance(number, Integral) for number in labels.values()):
+        return {int(number): str(name) for name, number in labels.items()}
+    require(all(str(key).isdecimal() for key in labels), "a dict of labels must pair names with their numbers")
+    return {int(number): name for number, name in labels.items()}
 
 
 def _name(names: _Labels, index: int) -> str:

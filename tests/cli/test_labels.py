@@ -70,6 +70,24 @@ def test_spreadsheets(text, classes):
     assert labels(text, classes, "labels.csv") == ["fox, red", "café"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[\n"fox, red",\n"caf\\u00e9"]',
+        '{"1": "café", "0": "fox, red"}',
+        '{"depth": 4, "id2label": {"0": "fox, red", "1": "café"}}',
+    ],
+)
+def test_json(text):
+    assert labels(text, 2, "labels.json") == ["fox, red", "café"]
+
+
+@pytest.mark.parametrize(("text", "message"), [("[", "not valid JSON"), ('{"cat": [0]}', "a list of names")])
+def test_other_json_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        labels(text, 1, "labels.json")
+
+
 def test_a_label_map_is_not_read_as_lines():
     with pytest.raises(InputError, match=r"not read from \.pbtxt files"):
         labels('item {\n  id: 1\n  name: "cat"\n}', None, "map.pbtxt")

@@ -77,8 +77,9 @@ def test_a_published_detector_finds_the_same_box_however_the_frame_is_fitted():
     np.testing.assert_allclose(*boxes, atol=0.06 * max(frame.shape))
 
 
-def test_labels_may_be_a_dict_with_gaps():
-    outputs, labels = (BOXES, CLASSES, SCORES, COUNT), {1: "cat", 3: "dog"}
+@pytest.mark.parametrize("labels", [{1: "cat", 3: "dog"}, {"1": "cat", "3": "dog"}, {"dog": 3, "cat": 1}])
+def test_labels_may_be_a_dict_with_gaps(labels):
+    outputs = BOXES, CLASSES, SCORES, COUNT
     assert [x.name for x in vision.top_labels(model_giving(SCORES), SCORES, 3, labels=labels)] == ["dog", "cat", "0"]
     assert [x.name for x in vision.detections(model_giving(*outputs), outputs, labels=labels)] == ["7", "cat"]
 
@@ -86,7 +87,7 @@ def test_labels_may_be_a_dict_with_gaps():
 MISTAKES = {
     "the names themselves": lambda model, outputs: vision.detections(model, outputs, labels="labels.txt"),
     "the lines of a file": lambda model, outputs: vision.top_labels(model, SCORES, labels=Path("labels.txt")),
-    "integers as its keys": lambda model, outputs: vision.detections(model, outputs, labels={"1": "cat"}),
+    "with their numbers": lambda model, outputs: vision.detections(model, outputs, labels={"one": "cat"}),
     "must be the model": lambda model, outputs: vision.detections(outputs, model),
     "threshold must be a number": lambda model, outputs: vision.detections(model, outputs, "0.5"),
     "the four arrays": lambda model, outputs: vision.detections(model, dict(enumerate(outputs))),
