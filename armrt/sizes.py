@@ -16,6 +16,8 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+from armrt.errors import Error
+
 Numbers = dict["OpenSize", Any]
 """What each open size is, for one set of input shapes."""
 Formula = Callable[[Numbers], Any]
@@ -138,9 +140,12 @@ class Derivation:
     def solve(self, inputs: tuple[Any, ...]) -> Numbers | None:
         """Every open size for these inputs, or None if anything would have come out differently for them."""
         numbers: Numbers = {}
-        fits = _bind(self.inputs, inputs, numbers) and all(
-            _bind(result, formula(numbers), numbers) for formula, result in self._steps.values()
-        )
+        try:
+            fits = _bind(self.inputs, inputs, numbers) and all(
+                _bind(result, formula(numbers), numbers) for formula, result in self._steps.values()
+            )
+        except (Error, ArithmeticError):  # the code that asked might have caught it, or said where it arose
+            return None
         return numbers if fits else None
 
     def _joined(self, example: Any, another: Any) -> Any:
@@ -161,4 +166,5 @@ def _bind(expected: Any, found: Any, numbers: Numbers) -> bool:
     """Whether `found` is as `expected`. An open size takes the first number that it meets."""
     if type(expected) is tuple:
         return len(expected) == len(found) and all(_bind(*pair, numbers) for pair in zip(expected, found, strict=True))
-    return bool(found == (numbers.setdefault(expected, found) if type(expected) is OpenSize else expected))
+    wanted = numbers.setdefault(expected, found) if type(expected) is OpenSize else expected
+    return found is wanted or bool(found == wanted)  # a NaN does not equal itself

@@ -49,3 +49,8 @@ def test_what_cancels_is_a_plain_number_and_what_is_equal_is_one_size():
 def test_whatever_needs_a_real_number_fails(use):
     with pytest.raises(TypeError):
         worked_out(use, 5)
+
+
+def test_numbers_for_which_a_formula_fails_do_not_fit():
+    reuse = worked_out(lambda size: 12 // (size - 3), 5)
+    assert (reuse(7), reuse(3)) == (3, None)
