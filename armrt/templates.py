@@ -23,8 +23,10 @@ Settle = Callable[[Shapes], Graph]
 
 _MOST_TEMPLATES = 8
 _MOST_LISTED = 64  # elements
-# What open dimensions grow by, for a derivation's other example. Each keeps the remainders that strides
-# leave, and none is a small multiple of another, so that unrelated sizes seldom agree by chance.
+# Sizes that agree in both examples of a derivation must agree in every shape that it serves, so few should by
+# chance. The other example grows by gaps of which none is a small multiple of another, and has its low bits
+# flipped, so that strides leave it other remainders.
+_LOW_BITS = 255
 _GAPS = tuple(256 * prime for prime in (17, 19, 23, 29, 31, 37))
 
 
@@ -133,7 +135,7 @@ class Templates:
         gaps: dict[int, int] = defaultdict(lambda: next(unused))
 
         def grown(size: int, declared: int | None) -> int:
-            return size + gaps[size] if declared is None and size > 1 else size
+            return (size ^ _LOW_BITS) + gaps[size] if declared is None and size > 1 else size
 
         pairs = zip(shapes, self._declared, strict=True)
         return tuple(tuple(map(grown, shape, declared or [None] * len(shape))) for shape, declared in pairs)

@@ -1,6 +1,7 @@
 """A new input shape fills in the graph that was optimized for an earlier one."""
 
 import gc
+import itertools
 import logging
 import weakref
 
@@ -94,21 +95,55 @@ def test_images_of_other_sizes_share_a_template(optimized):
         assert_same_as_fixed(model, pyramid, (1, *size, 3))
 
 
-def test_a_layer_that_needs_a_real_size_is_tried_once_and_logged(caplog):
-    def mirror(x):
-        return ops.pad(x, [(1, 1)], "reflect")
+def test_odd_sides_share_a_template_with_even_ones(optimized):
+    def halved_twice(x):
+        return ops.max_pool2d(ops.conv2d(x, normal(12, 3, 3, 3), strides=2, padding=1), 2)
 
-    model = armrt.compile(build(mirror, ((None,),)))
+    model = armrt.compile(build(halved_twice, ((1, None, None, 3),)))
+    for size in [(16, 24), (17, 24), (18, 13), (23, 15)]:
+        model(normal(1, *size, 3))
+    assert len(optimized) == 1
+    assert_same_as_fixed(model, halved_twice, (1, 21, 14, 3))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: ops.pad(x, [(0, 0), (2, 1), (0, 3), (0, 0)], "reflect"),
+        lambda x: ops.resize(x, (5, 40)),
+        lambda x: ops.resize(x, (5, 40), "nearest"),
+    ],
+)
+def test_tables_and_ratios_follow_the_sizes(layer, optimized):
+    model = armrt.compile(build(layer, ((1, None, None, 2),)))
+    sizes = [(8, 12), (9, 7), (30, 11)]
+    results = [model(normal(1, *size, 2)) for size in sizes]
+    assert len(optimized) == 1
+    for size, result in zip(sizes, results, strict=True):
+        assert_close(result, layer(normal(1, *size, 2)))
+
+
+def test_arithmetic_on_a_size_may_give_nan():
+    def root(x):
+        return ops.add(x, ops.sqrt(ops.sub(3.0, ops.cast(ops.shape(x), np.float32))))
+
+    model = armrt.compile(build(root, ((None,),)))
+    for size in (4, 2, 5):
+        assert_same_as_fixed(model, root, (size,))
+
+
+def test_a_layer_that_needs_a_real_size_is_tried_once_and_logged(caplog):
+    model = armrt.compile(build(lambda x: ops.arange(0, ops.gather(ops.shape(x), 0)), ((None,),)))
     with caplog.at_level(logging.DEBUG, "armrt"):
         for size in (3, 4, 5):
-            assert_array_equal(model(normal(size)), np.pad(normal(size), 1, "reflect"))
+            assert_array_equal(model(normal(size)), np.arange(size))
     assert sum("cannot stay open" in message for message in caplog.messages) == 1
 
 
 def test_templates_are_few_and_go_with_their_model():
-    model = armrt.compile(build(lambda x: ops.max_pool2d(x, 1, strides=32, padding="same"), ((1, None, 1, 1),)))
-    for height in range(2, 34):
-        assert_array_equal(model(normal(1, height, 1, 1)), normal(1, height, 1, 1)[:, ::32])
+    model = armrt.compile(build(lambda x: ops.reshape(x, -1), ((None,) * 4,)))
+    for shape in itertools.product((1, 2), repeat=4):
+        assert_array_equal(model(normal(*shape)), normal(*shape).ravel())
     assert len(model._compiler._templates._templates) == 8
     model = armrt.compile(classifier((None, 8, 8, 3)), shapes=[(2, 8, 8, 3)])
     template = weakref.ref(*model._compiler._templates._templates)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from armrt.graph import Op
-from armrt.tensor import Array, DType, TensorType
+from armrt.tensor import Array, DType, Shape, TensorType
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,19 @@ class Range(Op):
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return [self.start + np.arange(self.count, dtype=np.int64) * self.step]
+
+
+@dataclass(frozen=True)
+class Tabulated(Op):
+    """Tables of one shape, such as of indices, that a pure `function` makes from numbers in nested tuples."""
+
+    function: Callable[..., Sequence[Array]]
+    arguments: tuple[Any, ...]
+    shape: Shape
+    dtypes: tuple[DType, ...]
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        return [TensorType(self.shape, dtype) for dtype in self.dtypes]
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [table.reshape(self.shape) for table in self.function(*self.arguments)]

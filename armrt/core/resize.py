@@ -33,7 +33,7 @@ class Resize(Op):
         require(len(x.shape) == 4, "the input must be [batch, height, width, channels]")
         require(all(size > 0 for size in (*x.shape[1:3], *self.size)), "the images cannot be empty")
         check_sides((*x.shape[1:3], *self.size))
-        require(all(map(math.isfinite, (*self.steps, *self.offsets))), "the scale is not finite")
+        require(all(abs(number) < math.inf for number in (*self.steps, *self.offsets)), "the scale is not finite")
         require(self.kind in ("nearest", "linear"), f"there is no {self.kind!r} resize")
         require(self.kind == "nearest" or x.is_real, "the input must be float or quantized")
         shape = (x.shape[0], *self.size, x.shape[3])

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 
 from armrt.core import Concat, Gather, Pad, Reinterpret, Reshape, Slice, Transpose, convert
+from armrt.core.creation import Tabulated
 from armrt.errors import InputError, require
-from armrt.graph import Value, constant
+from armrt.graph import Value
 from armrt.layers.operands import (
     Ints,
     axes_of,
@@ -282,14 +283,22 @@ def pad(
     for axis, pair in enumerate(added):
         if any(pair):
             require(x.shape[axis], f"axis {axis} of {x.type} has nothing to repeat")
-            check_sides([x.shape[axis] + sum(pair)])
-            x = _take(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode))
+            x = _extended(x, axis, pair, mode)
     return x
 
 
-def _take(x: Value, axis: int, places: Sequence[int] | Array) -> Value:
-    indices = constant(np.reshape(places, (-1, 1)), INT32)
+def _extended(x: Value, axis: int, pair: tuple[int, int], mode: str) -> Value:
+    """Pads one axis with its own elements."""
+    length = x.shape[axis] + sum(pair)
+    check_sides([length])
+    indices = Tabulated(_padded_places, (x.shape[axis], pair, mode), (length, 1), (INT32,))()
     return move_along(x, (axis,), lambda source: Gather(axis)(source, indices))
+
+
+def _padded_places(
+    size: int, pair: tuple[int, int], mode: Literal["reflect", "symmetric", "edge", "wrap"]
+) -> list[Array]:
+    return [np.pad(np.arange(size), pair, mode)]
 
 
 def scalar_like(x: Value, number: float) -> Value:

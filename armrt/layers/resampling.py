@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Literal
 
@@ -63,4 +64,5 @@ def resize(
     )
     kind: Literal["nearest", "linear"] = "nearest" if method == "nearest" else "linear"
     shift = ROUNDING_SHIFTS[rounding] if method == "nearest" else 0.0
-    return Resize(kind, (sizes[0], sizes[1]), (row_step, column_step), (top + shift, left + shift))(movable(x))
+    offsets = derive(operator.add, top, shift), derive(operator.add, left, shift)
+    return Resize(kind, (sizes[0], sizes[1]), (row_step, column_step), offsets)(movable(x))

@@ -10,7 +10,8 @@ from armrt import layers
 from armrt.errors import require
 from armrt.formats.onnx.rows.operands import along, positions
 from armrt.formats.onnx.rows.table import row
-from armrt.graph import Value, constant
+from armrt.graph import Value
+from armrt.layers.creation import listed
 from armrt.tensor import BOOL, INT64
 
 
@@ -65,7 +66,7 @@ def attention(
     capped = layers.mul(layers.tanh(layers.div(raw, softcap)), softcap) if softcap > 0 else raw
 
     places, ends = positions(total, 3, 4), lengths and along(lengths, 0, 4)
-    first = layers.sub(ends, count) if ends else constant(total - fresh, INT64)
+    first = layers.sub(ends, count) if ends else listed((total - fresh,), INT64)
     ahead = layers.sub(places, layers.add(positions(count, 2, 4), first))
     furthest = 0 if is_causal else right_window_size
     allowed = [layers.less(places, ends)] if ends else []

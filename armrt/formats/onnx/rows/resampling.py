@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import operator
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from armrt import layers
 from armrt.core import Resize, convert, elementwise
+from armrt.core.creation import Tabulated
 from armrt.core.expression import Expr, call, clamp
 from armrt.errors import require
 from armrt.formats.onnx.rows.operands import along, channels_first, channels_last, integers, on_channels_last
@@ -38,8 +39,7 @@ _TABLES_OF_TAPS = 8  # that a filter computes, the temporary ones included
 _REACH = {"linear": 1, "cubic": 2}
 
 
-@dataclass(frozen=True)
-class _Axis:
+class _Axis(NamedTuple):
     """Output i of `size` reads the input at `i * step + offset`."""
 
     size: int
@@ -162,26 +162,40 @@ def _as_image(kind: Literal["nearest", "linear"], x: Value, moved: dict[int, _Ax
 
 
 def _nearest(x: Value, moved: dict[int, _Axis], shift: float) -> Value:
-    shifted = {axis: _Axis(sampled.size, sampled.step, sampled.offset + shift) for axis, sampled in moved.items()}
+    shifted = {
+        axis: _Axis(size, step, derive(operator.add, offset, shift)) for axis, (size, step, offset) in moved.items()
+    }
     if x.type.is_real and (image := _as_image("nearest", x, shifted)):
         return image
     for axis, sampled in shifted.items():
-        x = layers.gather(x, constant(np.floor(sampled.places() + 1e-9).clip(0, x.shape[axis] - 1), INT32), axis)
+        x = layers.gather(x, Tabulated(_nearest_pixels, (x.shape[axis], *sampled), (sampled.size,), (INT32,))(), axis)
     return x
+
+
+def _nearest_pixels(length: int, size: int, step: float, offset: float) -> list[Array]:
+    return [np.floor(_Axis(size, step, offset).places() + 1e-9).clip(0, length - 1)]
 
 
 def _filtered(x: Value, axis: int, sampled: _Axis, mode: str, widening: float, a: float, exclude: bool) -> Value:
     """Resamples one axis as a weighted sum of taps. A widened filter keeps a shrunken image from aliasing."""
-    reach, places = math.ceil(_REACH[mode] * min(widening, x.shape[axis])), sampled.places()[:, None]
-    check_folding(places.size * 2 * reach * _TABLES_OF_TAPS)
-    taps = np.floor(places) + np.arange(1 - reach, reach + 1)
-    held = taps.clip(0, x.shape[axis] - 1)
-    weights = elementwise(lambda d: _weight(mode, d, a), constant((taps - places) / widening, FLOAT32))
+    reach = derive(math.ceil, _REACH[mode] * min(widening, x.shape[axis]))
+    check_folding(sampled.size * 2 * reach * _TABLES_OF_TAPS)
+    arguments, shape = (x.shape[axis], reach, widening, *sampled), (sampled.size, 2 * reach)
+    pixels, distances, is_inside = Tabulated(_taps, arguments, shape, (INT32, FLOAT32, BOOL)).apply()
+    weights = elementwise(lambda d: _weight(mode, d, a), distances)
     if exclude:
-        weights = layers.mul(weights, constant(taps == held))
+        weights = layers.mul(weights, is_inside)
     weights = layers.div(weights, layers.reduce(weights, "sum", 1, keepdims=True))
-    spread = layers.reshape(weights, (*taps.shape, *[1] * (x.rank - 1 - axis)))
-    return layers.reduce(layers.mul(layers.gather(x, constant(held, INT32), axis), spread), "sum", axis + 1)
+    spread = layers.reshape(weights, (*shape, *[1] * (x.rank - 1 - axis)))
+    return layers.reduce(layers.mul(layers.gather(x, pixels, axis), spread), "sum", axis + 1)
+
+
+def _taps(length: int, reach: int, widening: float, size: int, step: float, offset: float) -> list[Array]:
+    """For each output and each of its taps: the pixel that it reads, its distance, and whether it is on the image."""
+    places = _Axis(size, step, offset).places()[:, None]
+    taps = np.floor(places) + np.arange(1 - reach, reach + 1)
+    pixels = taps.clip(0, length - 1)
+    return [pixels, (taps - places) / widening, taps == pixels]
 
 
 @row("GridSample", "com.microsoft.GridSample")

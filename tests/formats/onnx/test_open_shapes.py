@@ -1,0 +1,40 @@
+"""What exporters write for dynamic axes is right at each shape, and is optimized only once."""
+
+import pytest
+
+from support.onnx_writer import check, model_of, normal
+
+
+def check_one_template(model, *feeds):
+    assert len(check(model, *feeds)._compiler._templates._templates) == 1
+
+
+@pytest.mark.parametrize(
+    ("axes", "options"),
+    [
+        ("w", 'mode="nearest"'),
+        ("w", 'mode="linear"'),
+        ("h, w", 'mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'),
+        ("h, w", 'mode="linear", coordinate_transformation_mode="align_corners"'),
+        ("h, w", 'mode="cubic"'),
+        ("h, w", 'mode="cubic", exclude_outside=1'),
+    ],
+)
+def test_interpolating_to_the_size_of_another_tensor(options, axes):
+    inputs = f"float[1, 2, {axes}] x, float[1, 2, {axes.upper()}] like"
+    model = model_of(
+        f"({inputs}) => (float[1, 2, {axes.upper()}] y) {{ s = Shape(like) y = Resize<{options}>(x, , , s) }}"
+    )
+    rank = len(axes.split(","))
+    sizes = [((4, 6), (9, 13)), ((5, 3), (11, 8)), ((7, 7), (15, 17))]
+    check_one_template(model, *({"x": normal(1, 2, *a[:rank]), "like": normal(1, 2, *b[:rank])} for a, b in sizes))
+
+
+def test_attention_over_a_growing_past():
+    model = model_of(
+        """(float[1, 2, n, 4] x, float[1, 2, p, 4] past)
+        => (float[1, 2, n, 4] y, float[1, 2, t, 4] k, float[1, 2, t, 4] v)
+        { y, k, v = Attention<is_causal=1>(x, x, x, , past, past) }""",
+        opset=23,
+    )
+    check_one_template(model, *({"x": normal(1, 2, n, 4), "past": normal(1, 2, p, 4)} for n, p in [(2, 3), (5, 9)]))
