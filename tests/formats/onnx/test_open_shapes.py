@@ -1,8 +1,11 @@
 """What exporters write for dynamic axes is right at each shape, and is optimized only once."""
 
+import numpy as np
 import pytest
 
-from support.onnx_writer import check, model_of, normal
+from armrt import InputError
+from support.models import normal
+from support.onnx_writer import check, model_of
 
 
 def check_one_template(model, *feeds):
@@ -38,3 +41,11 @@ def test_attention_over_a_growing_past():
         opset=23,
     )
     check_one_template(model, *({"x": normal(1, 2, n, 4), "past": normal(1, 2, p, 4)} for n, p in [(2, 3), (5, 9)]))
+
+
+def test_an_index_from_a_size_is_a_slice_and_is_checked():
+    nodes = "s = Shape(x) n = Gather(s, zero) i = Sub(n, one) y = Gather<axis=1>(x, i)"
+    model = model_of(f"(float[b, n] x) => (float[b] y) {{ {nodes} }}", zero=np.int64(0), one=np.int64(1))
+    loaded = check(model, {"x": normal(2, 5)}, {"x": normal(4, 6)})
+    with pytest.raises(InputError, match="index 4 is out of range on axis 1"):
+        loaded(normal(5, 3))

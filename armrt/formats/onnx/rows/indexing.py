@@ -7,6 +7,7 @@ from typing import Literal
 
 from armrt import layers
 from armrt.core import convert, elementwise
+from armrt.core.creation import Listed
 from armrt.core.expression import call
 from armrt.errors import require
 from armrt.formats.onnx.rows.operands import along, integers, number, own_dtype, positions, unquantized, whole_number
@@ -19,7 +20,7 @@ Reduction = Literal["none", "add", "mul", "min", "max"]
 
 @row("Gather")
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
-    if indices.constant and indices.rank == 0:
+    if indices.rank == 0 and (indices.constant or isinstance(indices.op, Listed)):
         return layers.subscript(x, [*[slice(None)] * layers.axis_of(axis, x.rank), *integers(indices)])
     return layers.gather(x, indices, axis)
 
