@@ -77,6 +77,17 @@ def test_dynamic_forms_compile_once_onto_codes(product):
     assert all(x.quant and x.dtype.itemsize == 1 for x in node.inputs)
 
 
+@pytest.mark.parametrize("scales", [(2,), (2, 16)])
+def test_onnxruntimes_dynamic_lstm(scales):
+    inputs = {"x": normal(6, 3, 5)}
+    weights = {"w": codes(2, 5, 16, dtype=np.int8, limit=60), "r": codes(2, 4, 16, dtype=np.int8, limit=60)}
+    sizes = np.linspace(0.002, 0.01, np.prod(scales), dtype=np.float32).reshape(scales)
+    attributes = 'hidden_size=4, direction="bidirectional"'
+    node = f"y = com.microsoft.DynamicQuantizeLSTM<{attributes}>(x, w, r, b, , , , , s, z, t, z)"
+    model = model_for(node, inputs, b=normal(2, 32), s=sizes, t=sizes[::-1], z=np.zeros(scales, np.int8), **weights)
+    check(model, inputs, tolerance=1e-2)  # onnxruntime rounds the activations to 8 bits
+
+
 def test_onnxruntimes_fused_dynamic_product():
     inputs = {"x": normal(3, 5)}
     check(

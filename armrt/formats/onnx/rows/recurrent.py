@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypedDict
 from armrt import layers
 from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.rows.operands import along, unquantized
+from armrt.formats.onnx.rows.quantized import dequantize
 from armrt.formats.onnx.rows.table import ROWS, Floats, Texts, Unpack, row
 from armrt.graph import Value
 
@@ -214,3 +215,33 @@ def lstm(
         return step
 
     return _unfolded(cell, x, (w, r, bias), lengths, [hidden, memory], ("Sigmoid", "Tanh", "Tanh"), options)
+
+
+def _from_codes(codes: Value, scale: Value, zero_point: Value) -> Value:
+    """Weights from codes [directions, inputs, gates], with a scale for each direction or for each of its gates."""
+    require(codes.rank == 3 and scale.shape[:1] == codes.shape[:1], f"{scale.type} holds no scales for {codes.type}")
+    scale, zero_point = (layers.reshape(x, (codes.shape[0], -1, 1)) for x in (scale, zero_point))
+    return dequantize(layers.move_axis(codes, 1, 2), scale, zero_point)
+
+
+@row("com.microsoft.DynamicQuantizeLSTM")
+def quantized_lstm(
+    x: Value,
+    w: Value,
+    r: Value,
+    bias: Value | None,
+    lengths: Value | None,
+    hidden: Value | None,
+    memory: Value | None,
+    peepholes: Value | None,
+    w_scale: Value,
+    w_zero: Value,
+    r_scale: Value,
+    r_zero: Value,
+    *,
+    input_forget: bool = False,
+    **options: Unpack[Recurrence],
+) -> list[Value]:
+    """Only the weights keep their rounding. onnxruntime also rounds the input, and the state at each step."""
+    weights = _from_codes(w, w_scale, w_zero), _from_codes(r, r_scale, r_zero)
+    return lstm(x, *weights, bias, lengths, hidden, memory, peepholes, input_forget=input_forget, **options)
