@@ -15,6 +15,7 @@ from armrt.formats.onnx.rows import (
     recurrent,
     reduction,
     resampling,
+    signal,
     window,
 )
 from armrt.formats.onnx.rows.table import ROWS
@@ -35,5 +36,6 @@ __all__ = [
     "recurrent",
     "reduction",
     "resampling",
+    "signal",
     "window",
 ]
