@@ -42,6 +42,11 @@ def padded_to(x: Value, shape: Shape) -> Value:
     return x if shape == x.shape else Pad(pads)(x, constant(0, x.dtype, x.quant))
 
 
+def padded_as(x: Value, shape: Shape, padded: Shape, result: Shape) -> Value:
+    """Sees `x` as `shape`, appends zeros, and sees that as `result`."""
+    return Reshape(result)(x if shape == padded else padded_to(Reshape(shape)(x), padded))
+
+
 def _stacked(x: Value, batch: Shape) -> Value:
     """[..., rows, columns] as [matrices, rows, columns], broadcast to `batch`."""
     shape = (*batch, *x.shape[-2:])
@@ -136,8 +141,7 @@ class Product(NamedTuple):
         """One entry an output, as [panels, the kernel's columns]."""
         groups, columns = self.shape.op.groups, self.shape.columns
         panels = divide_up(columns, kernel.columns)
-        data = padded_to(Reshape((groups, columns))(data), (groups, panels * kernel.columns))
-        return Reshape((groups * panels, kernel.columns))(data)
+        return padded_as(data, (groups, columns), (groups, panels * kernel.columns), (groups * panels, kernel.columns))
 
     def launch(
         self,
@@ -160,9 +164,9 @@ class Product(NamedTuple):
 def _panels(weights: Value, shape: Shape, kernel: MicroKernel) -> Value:
     images, taps, depth, groups, columns = shape
     steps, panels = divide_up(depth, kernel.depth), divide_up(columns, kernel.columns)
-    weights = padded_to(Reshape(shape)(weights), (images, taps, steps * kernel.depth, groups, panels * kernel.columns))
-    weights = Reshape((images, taps * steps, kernel.depth, groups * panels, kernel.columns))(weights)
-    return Transpose((0, 3, 1, 4, 2))(weights)
+    padded = (images, taps, steps * kernel.depth, groups, panels * kernel.columns)
+    tiled = (images, taps * steps, kernel.depth, groups * panels, kernel.columns)
+    return Transpose((0, 3, 1, 4, 2))(padded_as(weights, shape, padded, tiled))
 
 
 @remembered

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
@@ -19,9 +18,11 @@ from armrt.graph import Value
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(eq=False)
 class _Memo:
-    result: object
+    __slots__ = ("__weakref__", "result")
+
+    def __init__(self, result: object) -> None:
+        self.result = result
 
 
 _known: WeakValueDictionary[Hashable, _Memo] = WeakValueDictionary()

@@ -33,6 +33,9 @@ class Run(Op):
     step: Step
 
 
+_FINAL = (Run, If, While)
+
+
 def lower(graph: Graph, machine: Machine) -> Graph:
     """A graph of `Run`, `View`, `Join`, `If` and `While`, in which only the size of a value counts.
 
@@ -54,9 +57,8 @@ class _Routine(NamedTuple):
     def inline(self, arguments: Sequence[Value], layers: tuple[str, ...]) -> list[Value]:
         new = dict(zip(self.inputs, arguments, strict=True))
         for node in self.nodes:
-            new.update(
-                zip(node.outputs, _like(node, node.op, [new.get(x, x) for x in node.inputs], layers), strict=True)
-            )
+            copy = _like(node, node.op, [new.get(x, x) for x in node.inputs], layers)
+            new.update(zip(node.outputs, copy, strict=True))
         return [new.get(x, x) for x in self.outputs]
 
 
@@ -71,14 +73,18 @@ class _Library:
         """What holds the bytes of `outputs`, once `nodes` are lowered."""
         new: dict[Value, Value] = {}
         for node in nodes:
-            op, arguments = node.op, [new.get(x, x) for x in node.inputs]
-            if isinstance(op, RENAMINGS):
-                new[node.outputs[0]] = arguments[0]
-            elif kept := op if isinstance(op, (Run, If, While)) else placing(node):
-                new.update(zip(node.outputs, _like(node, kept, arguments, node.layers), strict=True))
-            else:
-                new.update(zip(node.outputs, self._routine(node).inline(arguments, node.layers), strict=True))
+            results = self._results(node, [new.get(x, x) for x in node.inputs])
+            new.update(zip(node.outputs, results, strict=True))
         return [new.get(x, x) for x in outputs]
+
+    def _results(self, node: Node, arguments: Sequence[Value]) -> Sequence[Value]:
+        if isinstance(node.op, RENAMINGS):
+            return arguments
+        if isinstance(node.op, _FINAL):
+            return _like(node, node.op, arguments, node.layers)
+        if op := placing(node):
+            return _like(node, op, arguments, node.layers)
+        return self._routine(node).inline(arguments, node.layers)
 
     def _routine(self, node: Node) -> _Routine:
         key = (node.op, *[(x.type, x.constant) for x in node.inputs])

@@ -1,5 +1,7 @@
 """Products of codes that are quantized at run time, held to the bit against ONNX's definition in NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from armrt import Quant, layers
 from armrt.core import MatMul
+from armrt.cpu.quantized.dynamic import DynamicMatMul
 from armrt.formats.onnx.rows import integer
 from armrt.tensor import FLOAT32, INT8, UINT8
 from support.engines import Tensor, graph_of
@@ -48,15 +51,30 @@ def test_every_tail_and_kind_of_weights(cpu_engine, sizes, dtype, per_column, sh
     np.testing.assert_array_equal(got, sums.astype(FLOAT32) * (scale * scales) + bias)
 
 
-def test_one_step_does_the_product_its_correction_and_what_follows(cpu_engine):
+@pytest.mark.parametrize("per_column", [True, False])
+def test_one_step_does_the_product_its_correction_and_what_follows(cpu_engine, per_column):
     def build(x, *weights):
         return layers.gelu(layers.add(integer.dynamic_matmul(x, *weights), x))
 
-    operands = random_tensor((9, 40)), *map(fixed, random_weights(40, 40))
+    operands = random_tensor((9, 40)), *map(fixed, random_weights(40, 40, per_column=per_column))
     cpu_engine.check(build, *operands)
     *quantizing, last = kernels(cpu_engine, build, *operands)
     assert last.startswith("gemm_i8")
-    assert sorted(quantizing) == ["map", "map", "map", "max_f32_rows", "min_f32_rows"]
+    # Finding the scale, the zero point and the codes takes three maps. One scale for all weights takes a fourth.
+    assert sorted(quantizing) == [*["map"] * (3 if per_column else 4), "max_f32_rows", "min_f32_rows"]
+
+
+def test_the_kernel_agrees_with_the_definition_of_its_operator(cpu_engine):
+    a, b = random_tensor((5, 9), INT8, Quant(1)), random_tensor((9, 7), INT8, Quant(0.01, 3))
+    operands = a, replace(b, is_constant=True), fixed(np.arange(7, dtype=FLOAT32)), np.float32(0.3)
+    cpu_engine.check(DynamicMatMul(), *operands, Tensor(np.array(-100, INT8), Quant(1)))
+
+
+@pytest.mark.parametrize("shape", [(1, 6, 8), (3, 6, 1), (3, 6, 0)])
+def test_a_single_row_and_a_single_column_or_none(cpu_engine, shape):
+    rows, depth, columns = shape
+    b, scales, _, _ = random_weights(depth, columns)
+    cpu_engine.check(integer.dynamic_matmul, random_tensor((rows, depth)), fixed(b), fixed(scales))
 
 
 @pytest.mark.parametrize("dtype", [INT8, UINT8])

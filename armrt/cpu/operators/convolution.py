@@ -28,8 +28,9 @@ class FloatOperands(NamedTuple):
         is_half = layer.machine.uses_half and layer.inputs[0].dtype == FLOAT16 and layer.epilogue
         output = TensorType(layer.outputs[0].shape, FLOAT16 if is_half else FLOAT32)
         x, weights, *bias = (convert(value, output.dtype) for value in layer.inputs)
-        zeros = constant(np.zeros(output.shape[-1], output.dtype))
-        return FloatOperands(x, weights, bias[0] if bias else zeros, output)
+        return FloatOperands(
+            x, weights, bias[0] if bias else constant(np.zeros(output.shape[-1], output.dtype)), output
+        )
 
     @property
     def precision(self) -> str:

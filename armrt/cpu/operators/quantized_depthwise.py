@@ -17,6 +17,7 @@ from armrt.cpu.operators.depthwise import is_depthwise
 from armrt.cpu.operators.quantized_products import BLOCK, codes_of, in_blocks, integer_operands, repeated, sums_of
 from armrt.cpu.quantized.finishing import take_finishing
 from armrt.cpu.quantized.operands import Weights, scale_and_zero
+from armrt.cpu.remembering import remembered
 from armrt.graph import Value, constant
 from armrt.memory import ALIGNMENT
 from armrt.tensor import INT8, INT16, Array
@@ -43,12 +44,13 @@ def _within(weight: Expr, parts: int) -> Expr:
     return clamp(weight, -127 * parts, 127 * parts)
 
 
-def _window_rows(op: Conv, height: int, plane_rows: int, phases: int) -> tuple[Array, Array]:
+@remembered
+def _window_rows(height: int, dilation: int, plane_rows: int, phases: int) -> tuple[Array, Array]:
     """The planes that a window needs, as the rows they start at, and [phases, planes, plane_rows] of its own rows.
 
     Where a plane's row is none of the window's, the entry is `height`.
     """
-    below_start = np.arange(phases)[:, None] + np.arange(height) * op.dilations[0]
+    below_start = np.arange(phases)[:, None] + np.arange(height) * dilation
     planes, plane_of = np.unique(below_start // plane_rows, return_inverse=True)
     rows = np.full((phases, len(planes), plane_rows), height)
     rows[np.arange(phases)[:, None], plane_of.reshape(phases, height), below_start % plane_rows] = np.arange(height)
@@ -65,7 +67,7 @@ def _joined(x: Value, pixels: int) -> Value:
 
 def _packed(parts: Sequence[Value], rows: Array, pixels: int) -> Value:
     """Parts of [height, width, channels], as [phases, blocks, planes, parts and columns, BLOCK, plane rows]."""
-    weights = _joined(Concat(1)(*parts), pixels)
+    weights = _joined(Concat(1)(*parts) if len(parts) > 1 else parts[0], pixels)
     height, width, channels = weights.shape
     blocks = divide_up(channels, BLOCK)
     weights = Gather(0)(padded_to(weights, (height + 1, width, blocks * BLOCK)), constant(rows[..., None]))
@@ -89,7 +91,7 @@ def depthwise(op: Conv, layer: Layer) -> Value | None:
 
     plane_step = plane_rows if output_height == 1 else min(plane_rows, 2)
     phases = plane_step if output_height > 1 and op.strides[0] % plane_step else 1
-    starts, rows = _window_rows(op, window[0], plane_rows, phases)
+    starts, rows = _window_rows(window[0], op.dilations[0], plane_rows, phases)
     codes = Transpose((1, 2, 0))(Reshape((channels, *window))(codes_of(layer.inputs[1])))
     parts, pixels = _parts(codes, weights, is_wide), _pixels_to_join(op, output_width, channels)
     packed = _packed(parts, rows, pixels)

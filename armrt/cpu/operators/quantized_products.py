@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from armrt.core import Concat, Conv, MatMul, Reinterpret, Reshape, Slice, Transpose
-from armrt.cpu.gemm import Operands, Product, Staging, padded_to
+from armrt.cpu.gemm import Operands, Product, Staging, padded_as
 from armrt.cpu.lowering import Layer, lowers
 from armrt.cpu.machine import divide_up
 from armrt.cpu.quantized.dynamic import DynamicMatMul
@@ -38,9 +38,9 @@ def in_blocks(groups: int, *rows: Value) -> Value:
     matrices, outputs = rows[0].shape
     blocks = divide_up(outputs // groups, BLOCK)
     data = Concat(1)(*(repeated(row, (matrices, outputs)) for row in rows))
-    data = Reshape((matrices, len(rows), groups, outputs // groups))(data)
-    data = padded_to(data, (matrices, len(rows), groups, blocks * BLOCK))
-    return Transpose((0, 2, 1, 3))(Reshape((matrices, len(rows), groups * blocks, BLOCK))(data))
+    grouped = (matrices, len(rows), groups, outputs // groups)
+    data = padded_as(data, grouped, (*grouped[:3], blocks * BLOCK), (*grouped[:2], groups * blocks, BLOCK))
+    return Transpose((0, 2, 1, 3))(data)
 
 
 def sums_of(layer: Layer, x: TensorType, weights: Weights, is_centred: bool) -> Sums:
@@ -101,13 +101,11 @@ def conv(op: Conv, layer: Layer) -> Value | None:
     return _multiply(layer, Product.of_conv(op, x, codes_of(layer.inputs[1])), weights)
 
 
-def matmul(op: MatMul | DynamicMatMul, layer: Layer) -> Value | None:
+@lowers(DynamicMatMul, takes_epilogue=True)
+@lowers(MatMul, priority=1)
+def matmul(op: MatMul, layer: Layer) -> Value | None:
     b, batch = layer.inputs[1], layer.outputs[0].shape[:-2]
     if (operands := integer_operands(layer, b.rank - 1, (b.rank - 2,))) is None:
         return None
     a, weights = operands
     return _multiply(layer, Product.of_matmul(a, codes_of(b), batch), weights)
-
-
-lowers(MatMul, priority=1)(matmul)
-lowers(DynamicMatMul, takes_epilogue=True)(matmul)

@@ -6,52 +6,54 @@ A graph spells one as a plain product and a map that corrects it. The integer ke
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from armrt.core import Map, MatMul, Reinterpret, Reshape
-from armrt.core.expression import Expr, operand, substitute, walk
+from armrt.core.expression import Expr, operand, walk
 from armrt.cpu.quantized.operands import LONGEST_SUM, Weights, has_codes
 from armrt.cpu.quantized.signs import signed
 from armrt.cpu.remembering import remembered
-from armrt.graph import Node, Op, Value, constant
-from armrt.passes.patterns import match, replace_part
+from armrt.graph import Node, Value, constant
+from armrt.passes.patterns import match, replace_part, transform
 from armrt.passes.rewrite import Uses, rule
-from armrt.tensor import FLOAT32, INT8, UINT8, Quant, TensorType
+from armrt.tensor import FLOAT32, INT8, UINT8, Array, Quant, TensorType
 
 _CENTRED = {(INT8, Quant(1)), (UINT8, Quant(1, 128))}
 _CORRECTED = (operand(0) - operand(1)) * operand(2)
 _PRODUCT = operand(0) * operand(1)
 
 
-@dataclass(frozen=True)
-class DynamicMatMul(Op):
-    """`(a - zero_point) @ b * scale + bias`, from a, b, bias, scale and zero_point. The last two are no constants."""
+class DynamicMatMul(MatMul):
+    """A product with a bias, and two more inputs: the scale and the zero point of its first."""
 
     name = "matmul"
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
-        return MatMul().infer(inputs[:3])
+        return super().infer(inputs[:3])
 
-    def multiply_adds(self, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> int:
-        return MatMul().multiply_adds(inputs, outputs)
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        a, b, bias, scale, zero_point = inputs
+        return super().evaluate([(a - zero_point.item()) * scale.item(), b, bias])
 
 
 class _Correction(NamedTuple):
     """A part of an expression: `(product - excess) * gain`, and perhaps a bias added to that."""
 
     inputs: list[int]
-    """The numbers of those, in that order."""
+    """Which inputs those are, in that order."""
     rest: Expr
-    """What becomes of it. It is this one's first input, and `others` follow."""
+    """The rest of the expression, which reads the part and then `others`."""
     others: list[int]
 
 
-def _read_by(expr: Expr) -> list[int]:
-    return [int(part.value) for part in walk(expr) if part.name == "input"]
+def _renumbered(expr: Expr, first: Expr) -> tuple[Expr, list[int]]:
+    """`expr` over just the inputs that it reads, and the numbers that they had."""
+    read = dict.fromkeys([first, *(x for x in walk(expr) if x.name == "input")])
+    new = {x: operand(index, x.is_real) for index, x in enumerate(read)}
+    return transform(expr, lambda x: new.get(x, x)), [int(x.value) for x in read]
 
 
 @lru_cache(maxsize=256)
@@ -61,13 +63,8 @@ def _corrections(expr: Expr, count: int) -> list[_Correction]:
     for part in reversed(walk(expr)):
         bound = match(_CORRECTED + operand(3), part) or match(_CORRECTED, part)
         if bound and all(x.name == "input" for x in bound.values()):
-            rest = replace_part(expr, part, operand(count))
-            order = list(dict.fromkeys([count, *_read_by(rest)]))
-            terms = {
-                int(x.value): operand(order.index(int(x.value)), x.is_real) for x in walk(rest) if x.name == "input"
-            }
-            rest = substitute(rest, [terms.get(index, part) for index in range(count + 1)])
-            found.append(_Correction([int(bound[index].value) for index in sorted(bound)], rest, order[1:]))
+            rest, (_, *others) = _renumbered(replace_part(expr, part, operand(count)), first=operand(count))
+            found.append(_Correction([int(bound[index].value) for index in sorted(bound)], rest, others))
     return found
 
 
@@ -89,8 +86,10 @@ def _constants(codes: Value, totals: Value, scales: Value | None, bias: Value | 
     """The weights under their `scales`, and the bias, if `totals` are the sums of the weights."""
     assert codes.quant is not None
     depth, columns = codes.shape
+    if not (has_codes(codes.type, axis=1) and codes.type.size and depth <= LONGEST_SUM):
+        return None
     gains = scales.array().ravel() if scales else np.ones(1)
-    if not (has_codes(codes.type, axis=1) and 0 < depth <= LONGEST_SUM and 0 < gains.min() <= gains.max() < np.inf):
+    if not 0 < gains.min() <= gains.max() < np.inf:
         return None
     scaled = Reinterpret(codes.dtype, Quant(gains, codes.quant.zero_point, 1))(codes)
     sums = Weights.of(scaled, columns, (0,)).offsets(-1).array()
@@ -116,6 +115,7 @@ def _corrected(product: Value, excess: Value, gain: Value, bias: Value | None = 
 
 @rule(Map)
 def absorb_correction(op: Map, node: Node, uses: Uses) -> Value | None:
+    """Moves a correction into its product, and leaves what else the map does."""
     (output,) = node.outputs
     for correction in _corrections(op.expr, len(node.inputs)):
         product, *operands = [node.inputs[index] for index in correction.inputs]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +32,11 @@ def output_of(op: Map) -> TensorType:
     return TensorType((), op.dtype, op.quant)
 
 
-def code_bounds(op: Map) -> list[int]:
+@lru_cache(maxsize=64)
+def code_bounds(op: Map) -> Sequence[int]:
     """The lowest and highest code that the map's outermost clamp lets through."""
     with np.errstate(over="ignore"):
-        return list(output_of(op).encode(np.array(split_clamp(op.expr)[1:])).tolist())
+        return tuple(output_of(op).encode(np.array(split_clamp(op.expr)[1:])).tolist())
 
 
 def as_multipliers(scales: Array) -> Array:

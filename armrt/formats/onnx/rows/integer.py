@@ -51,7 +51,7 @@ def dynamic_quantize(x: Value) -> list[Value]:
 
 
 def _less_middle(codes: Value) -> Value:
-    """Codes, standing for their distance from the middle one. If they were found as int8, that is what they are."""
+    """Codes that stand for their distance from the middle one: the int8 behind them, if there is one."""
     centred = labelled(codes, Quant(1, _MIDDLES[codes.dtype]))
     source = centred.node.inputs[0] if centred.node and centred.op == _UNSIGNED else centred
     return source if (source.dtype, source.quant) == (INT8, UNIT) else centred
