@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from armrt.core import Concat, Conv, MatMul, Reinterpret, Reshape, Slice, Transpose
 from armrt.cpu.gemm import Operands, Product, Staging, padded_as
 from armrt.cpu.lowering import Layer, lowers
@@ -51,7 +49,7 @@ def sums_of(layer: Layer, x: TensorType, weights: Weights, is_centred: bool) -> 
 
 @remembered
 def _sums(weights: Weights, scale: float, zero_point: int, bias: Value | None = None) -> Sums:
-    return Sums(weights.offsets(zero_point), weights.scales.astype(np.float64) * scale, bias, weights.depth)
+    return Sums(weights.offsets(zero_point), weights, scale, bias)
 
 
 def _for_each_image(offsets: Value, layer: Layer) -> Value:

@@ -15,7 +15,7 @@ from armrt.core.expression import operand, split_clamp
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
 from armrt.cpu.quantized.maps import as_multipliers, blending, code_bounds, is_int8, output_of
-from armrt.cpu.quantized.operands import LARGEST_PRODUCT, scale_and_zero
+from armrt.cpu.quantized.operands import LARGEST_PRODUCT, Weights, scale_and_zero
 from armrt.cpu.remembering import remembered
 from armrt.graph import Value, constant
 from armrt.tensor import INT32, Array, TensorType
@@ -29,9 +29,13 @@ class Sums:
 
     offsets: Value
     """int32 [matrices, outputs]"""
-    scales: Array
+    weights: Weights
+    input_scale: float
     bias: Value | None
-    depth: int
+
+    @property
+    def scales(self) -> Array:
+        return self.weights.scales.astype(np.float64) * self.input_scale
 
 
 class Finishing(NamedTuple):
@@ -77,7 +81,7 @@ def _requantizing(sums: Sums, op: Map) -> Finishing | None:
         return None
     scale, zero_point = scale_and_zero(output_of(op))
     gains, bias = sums.scales / scale, _bias_steps(sums)
-    reach = abs(bias) + sums.depth * LARGEST_PRODUCT
+    reach = abs(bias) + sums.weights.depth * LARGEST_PRODUCT
     shift = max(math.ceil(math.log2(gains.max())), 0)
     if not (reach.max() * 2.0**shift < 2**31 and (reach * gains).max() < 2**30):
         return None
@@ -107,7 +111,7 @@ def _as_codes(layer: Layer, sums: Sums, can_add: bool) -> Finishing | None:
 
 @remembered
 def _real_rows(sums: Sums) -> Sequence[Value]:
-    bias = as_float32(sums.bias) if sums.bias else constant(np.zeros(len(sums.scales), np.float32))
+    bias = as_float32(sums.bias) if sums.bias else constant(np.zeros(sums.weights.outputs, np.float32))
     with np.errstate(over="ignore"):
         return [sums.offsets, _row(constant(sums.scales, np.float32)), _row(bias)]
 
