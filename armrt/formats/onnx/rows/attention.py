@@ -7,11 +7,12 @@ from functools import reduce
 from typing import Literal
 
 from armrt import layers
-from armrt.errors import require
+from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.rows.operands import along, positions
-from armrt.formats.onnx.rows.table import row
+from armrt.formats.onnx.rows.table import Ints, OutputCount, row
 from armrt.graph import Value
 from armrt.layers.creation import listed
+from armrt.layers.operands import present
 from armrt.tensor import BOOL, INT64
 
 
@@ -84,6 +85,46 @@ def attention(
     if mask or lengths or left_window_size >= 0:
         shares = layers.select(layers.equal(layers.reduce(scores, "max", -1, keepdims=True), -math.inf), 0.0, shares)
     return [_like(_by_group(shares, v), queries), k, v, (raw, capped, scores, shares)[qk_matmul_output_mode]]
+
+
+def _visible(mask: Value, batch: int, length: int) -> Value:
+    """Which keys each query sees, from the length of each sequence or from a flag for each key or pair."""
+    if mask.shape == (batch,):
+        return layers.less(positions(length, 3, 4), along(mask, 0, 4))
+    if mask.rank not in (2, 3):
+        raise UnsupportedError(f"a mask of {mask.type} is not offered")
+    return layers.greater(layers.expand_dims(mask, range(1, 5 - mask.rank)), 0)
+
+
+@row("com.microsoft.Attention")
+def projected_attention(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    mask: Value | None = None,
+    past: Value | None = None,
+    score_bias: Value | None = None,
+    *,
+    num_heads: int,
+    qkv_hidden_sizes: Ints = (),
+    scale: float = 0.0,
+    mask_filter_value: float = -10000.0,
+    unidirectional: Literal[0] = 0,
+    output_count: OutputCount,
+) -> Value:
+    """onnxruntime's fusion of an encoder's self-attention with the three products before it."""
+    if past or output_count > 1:
+        raise UnsupportedError("onnxruntime's Attention is offered without past keys and values only")
+    require(x.rank == 3 and len(qkv_hidden_sizes) in (0, 3), "it needs [batch, sequence, inputs] and three sizes")
+    sizes = qkv_hidden_sizes or 3
+    biases = layers.split(bias, sizes) if bias else [None] * 3
+    q, k, v = (
+        _as_heads(layers.fully_connected(x, layers.transpose(part), shift), num_heads)
+        for part, shift in zip(layers.split(weights, sizes, 1), biases, strict=True)
+    )
+    scores = layers.mul(layers.matmul(q, k, transpose_b=True), scale or max(q.shape[3], 1) ** -0.5)
+    hidden = mask and layers.select(_visible(mask, *x.shape[:2]), 0.0, mask_filter_value)
+    return _like(layers.matmul(layers.softmax(reduce(layers.add, present(score_bias, hidden), scores)), v), x)
 
 
 @row("RotaryEmbedding")
