@@ -35,8 +35,7 @@ def replace_leaves(tree: Any, replace: Callable[[Any], Any]) -> Any:
     return replace(tree)
 
 
-@dataclass(frozen=True, eq=False)
-class Call(Op):
+class Call(Op, eq=False):
     """`function(*arguments, **options)`, put off. `layer` names the function, in saved files too.
 
     So that a call can be saved, its arguments are plain data: None, numbers, text, bytes, dtypes,

@@ -9,10 +9,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from functools import lru_cache, partial
 from operator import attrgetter
-from typing import ClassVar, NoReturn
+from typing import TYPE_CHECKING, ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,6 +21,15 @@ from armrt.constant import Constant
 from armrt.errors import Error, InputError, require
 from armrt.sizes import is_open
 from armrt.tensor import Array, Quant, Spec, TensorType, check_type
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**options: bool) -> Callable[[type], type]:
+        """It matters only to type checkers, and Python 3.10 has none."""
+        return lambda cls: cls
+
 
 _MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
 
@@ -126,8 +135,9 @@ class Node:
         return f"<{self.op!r}: {list(self.inputs)} -> {list(self.outputs)}>"
 
 
+@dataclass_transform(frozen_default=True)
 class Op:
-    """An operator. Each is a frozen dataclass that defines `infer` and `evaluate`.
+    """An operator. Each subclass becomes a frozen dataclass, and defines `infer` and `evaluate`.
 
     Its meaning on quantized and 16-bit float operands is always: decode, compute, encode.
     """
@@ -138,8 +148,26 @@ class Op:
     folds: ClassVar[bool] = True
     """Whether to evaluate it at load when every input is constant."""
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, eq: bool = True) -> None:
+        """Generates only `__init__`. Compiling the other methods for each operator would be 6% of start-up."""
+        dataclass(eq=False, repr=False)(cls)
         cls.name = vars(cls).get("name") or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        if not eq:
+            cls.__eq__, cls.__hash__ = object.__eq__, object.__hash__  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, field: object) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        vars(self)[name] = field
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={field!r}' for name, field in vars(self).items())})"
 
     @property
     def is_open(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from armrt.errors import require
 from armrt.graph import Graph, Op, Value
@@ -33,7 +32,6 @@ def _is_flag(tensor: TensorType) -> bool:
     return tensor.dtype == BOOL and tensor.size == 1
 
 
-@dataclass(frozen=True)
 class If(Op):
     """Passes the inputs after the first, which is one bool, to `then` or to `otherwise`."""
 
@@ -53,7 +51,6 @@ class If(Op):
         return evaluate_graph(self.then if inputs[0].item() else self.otherwise, inputs[1:])
 
 
-@dataclass(frozen=True)
 class While(Op):
     """While `condition` gives true, replaces the leading inputs by the outputs of `body`.
 

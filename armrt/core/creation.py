@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from armrt.graph import Op
 from armrt.tensor import Array, DType, Shape, TensorType
 
 
-@dataclass(frozen=True)
 class Listed(Op):
     """A tensor of these stored elements."""
 
@@ -27,7 +25,6 @@ class Listed(Op):
         return [np.array(self.elements, self.tensor.dtype).reshape(self.tensor.shape)]
 
 
-@dataclass(frozen=True)
 class Range(Op):
     """A vector whose element i is `start + i * step`."""
 
@@ -43,7 +40,6 @@ class Range(Op):
         return [self.start + np.arange(self.count, dtype=np.int64) * self.step]
 
 
-@dataclass(frozen=True)
 class Tabulated(Op):
     """Tables of one shape, such as of indices, that a pure `function` makes from numbers in nested tuples."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from armrt.graph import Op
 from armrt.tensor import Array, TensorType
 
 
-@dataclass(frozen=True, eq=False)
-class Custom(Op):
+class Custom(Op, eq=False):
     """Calls a user's function with copies of the stored inputs. It returns an array, or a tuple of them."""
 
     operator: str

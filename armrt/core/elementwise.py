@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,7 +25,6 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     return tuple(result)
 
 
-@dataclass(frozen=True)
 class Map(Op):
     """Computes `expr` for each element of its broadcast inputs, and stores it as `dtype`.
 
@@ -85,7 +83,6 @@ def convert(x: Value, dtype: DType, quant: Quant | None = None) -> Value:
     return elementwise(lambda element: element, x, dtype=dtype, quant=quant)
 
 
-@dataclass(frozen=True)
 class Reinterpret(Op):
     """The same bytes under another quantization, or another type of the same size."""
 
@@ -102,7 +99,6 @@ class Reinterpret(Op):
         return [inputs[0].view(self.dtype)]
 
 
-@dataclass(frozen=True)
 class Fused(Op):
     """`epilogue(anchor(*inputs[:anchor_inputs]), *inputs[anchor_inputs:])`, as one kernel.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from armrt.graph import Op
 from armrt.tensor import FLOAT32, Array, TensorType, check_sides
 
 
-@dataclass(frozen=True)
 class RealFft(Op):
     """The spectrum [..., n / 2 + 1, 2] of float32 signals [..., n], where n is a power of two from 2 up."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -28,7 +27,6 @@ def _coordinates(indices: Array, sizes: Shape) -> tuple[Array, ...]:
     return tuple(np.moveaxis(indices, -1, 0))
 
 
-@dataclass(frozen=True)
 class Gather(Op):
     """Picks from x by indices [..., n], whose last axis holds coordinates on n axes from `axis` on.
 
@@ -49,7 +47,6 @@ class Gather(Op):
         return [x[places]]
 
 
-@dataclass(frozen=True)
 class Scatter(Op):
     """x with `updates` combined, in order, into the places that `Gather(0)` would pick.
 
@@ -77,7 +74,6 @@ class Scatter(Op):
         return [result]
 
 
-@dataclass(frozen=True)
 class TopK(Op):
     """The `count` most extreme elements of the last axis, best first, and their int32 indices.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from armrt.graph import Op
 from armrt.tensor import Array, TensorType
 
 
-@dataclass(frozen=True)
 class MatMul(Op):
     """[..., rows, depth] times [..., depth, columns], plus an optional bias [columns], as float32.
 

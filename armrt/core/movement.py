@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +20,6 @@ def require_same_storage(tensors: Sequence[TensorType]) -> None:
     require(first.quant is None or first.quant.axis is None, "per-axis quantization cannot follow it")
 
 
-@dataclass(frozen=True)
 class Reshape(Op):
     shape: Shape
     on_codes = True
@@ -41,7 +39,6 @@ class Reshape(Op):
         return [inputs[0].reshape(self.shape)]
 
 
-@dataclass(frozen=True)
 class Transpose(Op):
     """Axis i of the result is axis `axes[i]` of the input."""
 
@@ -59,7 +56,6 @@ class Transpose(Op):
         return [inputs[0].transpose(self.axes)]
 
 
-@dataclass(frozen=True)
 class Slice(Op):
     """Along each axis, output i is input `start + i * step`.
 
@@ -91,7 +87,6 @@ class Slice(Op):
         return [np.broadcast_to(x, self.shape)]
 
 
-@dataclass(frozen=True)
 class Concat(Op):
     axis: int
     on_codes = True
@@ -109,7 +104,6 @@ class Concat(Op):
         return [np.concatenate(inputs, self.axis)]
 
 
-@dataclass(frozen=True)
 class Pad(Op):
     """Surrounds x with its second input, a scalar of the same type and quantization."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -24,7 +23,6 @@ def _wide(x: Array) -> Array:
     return x.astype(np.float64 if x.dtype.kind == "f" else np.int64)
 
 
-@dataclass(frozen=True)
 class Reduce(Op):
     """Reduces over `axes`. "min" and "max" keep the input's type; on bools they are all and any.
 
@@ -62,7 +60,6 @@ class Reduce(Op):
         return [total]
 
 
-@dataclass(frozen=True)
 class ArgReduce(Op):
     """The index of the first extreme element along `axis`. As in NumPy, NaN is the most extreme."""
 
@@ -83,7 +80,6 @@ class ArgReduce(Op):
         return [find(inputs[0], self.axis, keepdims=True)]
 
 
-@dataclass(frozen=True)
 class CumSum(Op):
     """Running totals along `axis`, each including its own element."""
 
@@ -99,7 +95,6 @@ class CumSum(Op):
         return [_wide(inputs[0]).cumsum(self.axis)]
 
 
-@dataclass(frozen=True)
 class Softmax(Op):
     """Softmax along `axis`, or its logarithm, as float32."""
 
@@ -119,7 +114,6 @@ class Softmax(Op):
         return [x - np.log(total) if self.log else np.exp(x) / total]
 
 
-@dataclass(frozen=True)
 class Normalize(Op):
     """`x / sqrt(mean(x²) + epsilon)` over `axes`, as float32; if `center`, of x less its mean."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,7 +13,6 @@ from armrt.graph import Op
 from armrt.tensor import Array, TensorType, check_sides
 
 
-@dataclass(frozen=True)
 class Resize(Op):
     """Resamples [batch, height, width, channels] to `size`.
 

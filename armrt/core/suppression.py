@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +20,6 @@ def _overlaps(boxes: Array, index: int) -> Array:
     return np.where((areas > 0) & (areas[index] > 0), shared / (areas + areas[index] - shared), 0)
 
 
-@dataclass(frozen=True)
 class NonMaxSuppression(Op):
     """Picks up to `capacity` boxes for each class of each image, best first.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -20,7 +19,6 @@ Pads = tuple[tuple[int, int], ...]
 _EFFORT_OF_A_TAP = 4000  # a turn of a Python loop, in elements
 
 
-@dataclass(frozen=True)
 class Window(Op):
     """The geometry that convolutions and pools share, with one entry for each spatial axis."""
 
@@ -95,7 +93,6 @@ def _mix_channels(x: Array, weights: Array, groups: int) -> Array:
     return np.reshape(mixed, (*x.shape[:-1], outputs))
 
 
-@dataclass(frozen=True)
 class Conv(Window):
     """Convolves x with weights [outputs, *window, inputs / groups], and adds an optional bias.
 
@@ -122,7 +119,6 @@ class Conv(Window):
         return outputs[0].size * math.prod(inputs[1].shape[1:])
 
 
-@dataclass(frozen=True)
 class Spread(Window):
     """A window that writes: pixel i and tap t land on `i * stride + t * dilation`.
 
@@ -147,7 +143,6 @@ class Spread(Window):
         return total[tuple(slice(before, size - after) for (before, after), size in crops)]
 
 
-@dataclass(frozen=True)
 class ConvTranspose(Spread):
     """Spreads each pixel of x through weights [outputs, *window, inputs / groups], plus a bias."""
 
@@ -174,7 +169,6 @@ class ConvTranspose(Spread):
         return math.prod(inputs[0].shape[:-1]) * inputs[1].size
 
 
-@dataclass(frozen=True)
 class Pool(Window):
     """The maximum, in the input's own type, or the float32 average of each window.
 

@@ -24,8 +24,7 @@ from armrt.passes.rewrite import Replacement, SomeOp
 from armrt.tensor import FLOAT32, TensorType
 
 
-@dataclass(frozen=True, eq=False)
-class Launch(Op):
+class Launch(Op, eq=False):
     """One step of the program: `kernel`, run `tasks` times over the node's inputs and outputs."""
 
     kernel: Kernel

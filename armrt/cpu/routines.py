@@ -7,7 +7,6 @@ results serves every node like it.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,7 @@ from armrt.passes.epilogues import fuse_epilogues
 from armrt.tensor import TensorType
 
 
-@dataclass(frozen=True, eq=False)
-class Run(Op):
+class Run(Op, eq=False):
     """A launch, and how reports describe it."""
 
     launch: Launch

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 
@@ -36,7 +35,6 @@ _COST_OF_AN_ADD = 32  # with the store and the load of the product
 _COST_OF_AN_EXACT_ADD = 400  # in int64, which has no vector kernels
 
 
-@dataclass(frozen=True)
 class OverlapAdd(Spread):
     """Lays patches [batch, height, width, *window, channels] where `ConvTranspose` would, and adds them up.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from armrt.core import Concat, Reinterpret, Reshape, Slice
 from armrt.graph import Node, Op, Value
@@ -14,7 +13,6 @@ RENAMINGS = (Reshape, Reinterpret)
 """Their output is the very bytes of their input."""
 
 
-@dataclass(frozen=True)
 class View(Op):
     """A dense run of the input's bytes."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +25,6 @@ def flipped(tensor: TensorType) -> TensorType:
     return TensorType(tensor.shape, dtype, quant)
 
 
-@dataclass(frozen=True)
 class FlipSign(Op):
     """The same numbers as int8 if they were uint8, and the other way round."""
 
