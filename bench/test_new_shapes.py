@@ -36,9 +36,10 @@ def test_a_new_length(benchmark, capsys, path, tmp_path):
     command = [sys.executable, "-c", FIRST_CALL, path]
     first = np.median([float(subprocess.check_output(command, cwd=tmp_path)) for _ in range(5)])
     model, lengths = armrt.load(path, threads=1), itertools.count(24)
-    benchmark.pedantic(lambda: call(model, (1, next(lengths))), rounds=15, warmup_rounds=1)
+    benchmark.pedantic(lambda: call(model, (1, next(lengths))), rounds=40, warmup_rounds=1)
+    shares = ", ".join(f"{name} {benchmark.stats[name] / first:.0%}" for name in ("median", "mean", "max"))
     with capsys.disabled():
-        print(f"\nfirst load and call {first:.3f} s; a new length {benchmark.stats['median'] / first:.0%} of that")
+        print(f"\nfirst load and call {first:.3f} s; a new length costs, of that: {shares}")
 
 
 def test_a_thousand_shapes(benchmark, capsys, path):
