@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import traceback
 import warnings
 from collections import Counter, defaultdict
@@ -29,24 +30,37 @@ MOST_BYTES = 2_000_000_000
 MOST_SECONDS = 10  # of processor time, so that a busy machine finds nothing more
 _SECONDS_TO_DEADLOCK = 300
 _LARGEST_MADE_INPUT = 1 << 24  # elements
+_OTHER_SIZES = (0, 1, 1, 2, 3, 5, 17, 40)
 _PROJECT = Path(__file__).parents[3]
-_SLOW_TESTS = "published or reference or damage or node_suite"
-_SEEDING_TESTS = ["tests/formats", "tests/ops", "-m", "not gpu", "-k", f"not ({_SLOW_TESTS})"]
+_SEEDING_TESTS = [
+    "tests/formats",
+    "tests/ops",
+    "tests/passes/test_attention.py",
+    "tests/quantization/test_dynamic_shapes.py",
+    "tests/test_carry.py",
+]
+_LEFT_OUT = "published or reference or damage or scalar"  # these are slow, or repeat other tests' models
 _FORKING = multiprocessing.get_context("fork")
 OUTCOMES = RAN, REFUSED, FOUND = range(3)
 
 
-def gather_seeds(folder):
-    """The seeds of each format. The tests are run to make them if `folder` is not there yet."""
-    if not folder.exists():
-        (draft := folder.with_suffix(".partial")).mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-p", "support.fuzzing.seeds", *_SEEDING_TESTS]
-        subprocess.run(command, cwd=_PROJECT, env=os.environ | {FOLDER_VARIABLE: str(draft.resolve())}, check=True)
-        draft.rename(folder)
-    by_format = defaultdict(list)
-    for seed in map(Seed.read, sorted(folder.iterdir())):
-        by_format[identify(Source(seed.data))].append(seed)
-    return [seeds for _, seeds in sorted(by_format.items())]
+def gather_seeds(folder, processes, with_node_suite):
+    """Runs the tests, which leave their models in `folder`."""
+    (draft := folder.with_suffix(".partial")).mkdir(parents=True, exist_ok=True)
+    left_out = _LEFT_OUT if with_node_suite else f"{_LEFT_OUT} or node_suite"
+    pytest = [sys.executable, "-m", "pytest", "-q", "-n", str(processes), "-p", "support.fuzzing.seeds"]
+    command = [*pytest, *_SEEDING_TESTS, "-m", "not gpu", "-k", f"not ({left_out})"]
+    subprocess.run(command, cwd=_PROJECT, env=os.environ | {FOLDER_VARIABLE: str(draft.resolve())}, check=True)
+    draft.rename(folder)
+
+
+def read_seeds(folder):
+    """The seeds, grouped by format and layers. Groups are drawn evenly, so a layer with many tests gets no more."""
+    groups = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        seed = Seed.read(path)
+        groups[identify(Source(seed.data)), path.name.partition("-")[0]].append(seed)
+    return list(groups.values())
 
 
 def mutant(seeds, number):
@@ -64,8 +78,17 @@ def _input_for(spec, recorded):
     return np.ones(shape if is_affordable else (), spec.dtype)
 
 
+def _resized(specs, inputs, random):
+    """The inputs with other dynamic sizes. Sizes that were equal stay equal, as the model may need them to."""
+    new = defaultdict(lambda: random.choice(_OTHER_SIZES))
+    for spec, x in zip(specs, inputs, strict=True):
+        sizes = zip(spec.shape or x.shape, x.shape, strict=False)
+        shape = [new[size] if declared is None else size for declared, size in sizes]
+        yield np.resize(x, shape) if np.prod(shape, dtype=float) <= _LARGEST_MADE_INPUT else x
+
+
 def exercise(case):
-    """Running out of memory is a fair end, unless a memory limit fails to prevent it."""
+    """Running out of memory is a fair outcome, unless a memory limit fails to prevent it."""
     with contextlib.suppress(MemoryError):
         return _use(case, None)
     try:
@@ -75,13 +98,19 @@ def exercise(case):
 
 
 def _use(case, memory_limit):
-    """Calls the model twice, since the second call takes another path."""
-    model = armrt.load(case.data, threads=2, memory_limit=memory_limit)
-    inputs = [_input_for(spec, dict(enumerate(case.inputs)).get(i)) for i, spec in enumerate(model.inputs)]
-    model(*inputs)
-    model(*inputs)
-    model.reset()
-    return model.labels, model.placement
+    """A repeated call takes a shorter path than the first, and a call with new sizes plans its memory again."""
+    with tempfile.TemporaryDirectory() as cache:
+        model = armrt.load(case.data, threads=2, memory_limit=memory_limit, cache_dir=cache)
+        inputs = [_input_for(spec, dict(enumerate(case.inputs)).get(i)) for i, spec in enumerate(model.inputs)]
+        model(*inputs)
+        model(*inputs)
+        model.reset()
+        if any(None in (spec.shape or ()) for spec in model.inputs):
+            with contextlib.suppress(armrt.InputError):
+                model(*_resized(model.inputs, inputs, Random(case.data)))
+            model.reset()
+            model(*inputs)
+        return model.labels, model.placement
 
 
 class Worker:
@@ -148,6 +177,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the number of the first, which seeds its mutation")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--folder", type=Path, default=_PROJECT / "build/fuzz", help="for seeds and findings")
+    parser.add_argument("--node-suite", action="store_true", help="also gather seeds from ONNX's node tests")
     parser.add_argument("--replay", type=Path, nargs="+", metavar="FINDING", help="run these here, with no caps")
     options = parser.parse_args()
     if options.replay:
@@ -155,7 +185,9 @@ def main():
             with contextlib.suppress(armrt.Error):
                 exercise(Seed.read(path))
         return 0
-    seeds = gather_seeds(options.folder / "seeds")
+    if not (options.folder / "seeds").exists():
+        gather_seeds(options.folder / "seeds", options.processes, options.node_suite)
+    seeds = read_seeds(options.folder / "seeds")
     numbers = range(options.first, options.first + options.count)
     counts = fuzz(seeds, numbers, options.folder / "findings", options.processes)
     print(f"{counts.total()} files from {sum(map(len, seeds))} seeds: ", end="")

@@ -48,6 +48,12 @@ def _files_of(model, source, scratch):
         yield scratch.read_bytes()
 
 
+def _name_of(data, model):
+    """Seeds that have the same kinds of layer share the part before the dash."""
+    kinds = {getattr(node.op, "layer", type(node.op).__name__) for node in model._compiler.network.graph.nodes()}
+    return "-".join(hashlib.sha1(x).hexdigest()[:12] for x in (str(sorted(kinds)).encode(), data))
+
+
 @pytest.fixture(autouse=True)
 def _keep_seeds(tmp_path_factory):
     runs, sources, run, load = {}, {}, armrt.Model._call, armrt.load
@@ -70,4 +76,4 @@ def _keep_seeds(tmp_path_factory):
         if is_small and not model._compiler.network.custom_ops and model._compiler.options.backends == ("cpu",):
             for data in _files_of(model, sources.get(model), tmp_path_factory.getbasetemp() / "seed.armrt"):
                 if len(data) <= _LARGEST_BYTES:
-                    Seed(data, inputs).write(Path(os.environ[FOLDER_VARIABLE], hashlib.sha1(data).hexdigest()[:16]))
+                    Seed(data, inputs).write(Path(os.environ[FOLDER_VARIABLE], _name_of(data, model)))
