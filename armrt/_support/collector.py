@@ -12,7 +12,7 @@ _is_paused = False
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Of several threads, the one that stopped the collector is the one that starts it again."""
+    """Pauses the collector. If threads overlap, the one that stopped it is the one that starts it again."""
     global _is_paused
     was_enabled = gc.isenabled()
     try:
@@ -27,7 +27,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def _resume_in_child() -> None:
-    """The thread that would have ended the pause is not there."""
+    """Ends a pause after a fork, since the thread that began it does not exist in the child."""
     global _is_paused
     if _is_paused:
         _is_paused = False

@@ -7,24 +7,24 @@ import sys
 from armrt.errors import UnsupportedError
 
 LARGEST_BYTES = sys.maxsize
-"""Of a tensor, or of all that a model holds. Every offset then fits a `Py_ssize_t`, on 32-bit too."""
+"""The size of a tensor, or of all that a model holds. Every offset then fits a `Py_ssize_t`, on 32-bit too."""
 LARGEST_FILE_BYTES = min(16 << 30, LARGEST_BYTES)
 LARGEST_EXPANSION_BYTES = 1 << 30
-"""Of a tensor that a file does not spell out: a sparse one, or a state."""
+"""The size of a tensor whose elements are not all in the file: a sparse one, or a state."""
 MOST_ELEMENTS = (1 << 31) - 1
 MOST_AXES = 24
 LONGEST_SIDE = 1 << 24
-"""Of what is resized or transformed. Float32 can no longer tell places apart beyond it."""
+"""The length of an axis that is resized or transformed. Beyond it, float32 cannot tell positions apart."""
 LONGEST_WINDOW = 1 << 20
 """Along one axis. It also bounds strides, dilations and padding."""
 MOST_LAYERS = 100_000
 """With functions expanded and loops unrolled."""
 DEEPEST_NESTING = 32
 MOST_FOLDED_ELEMENTS = 1 << 26
-"""That one operator may compute at load, beyond what the size of the weights behind it explains."""
+"""The elements that one operator may compute at load, plus an allowance for each stored element that it reads."""
 _FOLDED_FOR_EACH_STORED = 64  # ample for padding weights out to whole tiles, or transforming them
 MOST_ITERATIONS = 1 << 22
-"""Of loops, in one call."""
+"""The iterations of all loops in one call."""
 
 
 def check_folding(elements: int, stored: int = 0) -> None:

@@ -14,7 +14,7 @@ _locks: set[ref[LockType]] = set()
 
 
 def new_lock() -> LockType:
-    """What it guards must be fit to use wherever its holder stops, as it must be for Ctrl-C too."""
+    """A lock that a forked child finds free. So what it guards must stay valid wherever its holder stops."""
     lock = allocate_lock()
     _locks.add(ref(lock, _locks.discard))  # see weak.py for why this is no WeakSet
     return lock

@@ -28,7 +28,7 @@ from armrt.runtime.carried import METADATA_KEY
 
 _PAST, _PRESENT = "past_key_values", "present"
 _NAMES_A_LENGTH = re.compile("past|seq|len|time", re.IGNORECASE)
-"""A branch hides from `_Flow` which axis grows, so its name has to tell."""
+"""Inside a branch `_Flow` cannot see which axis grows, so the name of the dimension has to tell."""
 _Start = int | tuple[int, int]
 """The size of an axis of a fresh state: a number, or that of an input's axis."""
 
@@ -41,7 +41,7 @@ class _Flow(NamedTuple):
 
     @property
     def appended_axis(self) -> int | None:
-        """Where the output is the input and then more. A scatter may fill that in, as for GroupQueryAttention."""
+        """The axis along which the output extends the input. GroupQueryAttention fills the new part by a scatter."""
         node = self.present.node
         node = node.inputs[0].node if node and node.op == Scatter("replace") else node
         if node is None or not isinstance(node.op, Concat):
@@ -70,7 +70,7 @@ def _pairs(network: Network, carry: Mapping[str, str] | bool) -> dict[str, str]:
 
 
 def _flows(network: Network, pairs: Mapping[str, str]) -> dict[str, _Flow]:
-    """By input. There are none if the model's form depends on a call."""
+    """The flow of each carried input, by name. There are none if the model's form depends on a call."""
     graph = network.graph
     specs = [x.spec(name) for x, name in zip(graph.inputs, graph.input_names, strict=True)]
     try:
@@ -101,7 +101,11 @@ def _adds_to(new: Any, old: Any) -> bool:
 
 
 def _start(network: Network, past: Spec, flow: _Flow | None, fed: Sequence[Spec]) -> list[_Start]:
-    """A dynamic size is what the model makes it, or 0 if it grows, or that of its namesake, or else the batch."""
+    """The shape of a fresh state.
+
+    A dynamic axis takes the first of these that applies: the fixed size of the matching output, the size of an input's
+    axis of the same name, 0 if it grows, or the batch.
+    """
     require(past.shape is not None, f"the carried input {past.name!r} has no declared shape; give one in shapes=")
     names, rank = network.dimension_names, len(past.shape or ())
     own = [*names.get(past.name, ()), *[None] * rank]

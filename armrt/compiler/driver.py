@@ -43,7 +43,7 @@ def outside(spec: Spec, float_io: bool) -> Spec:
 
 
 class Compiler:
-    """A model and its clones share one. Its user holds a lock."""
+    """Compiles the variants of a network. A model and its clones share one, so a caller must hold their lock."""
 
     def __init__(self, network: Network, inputs: Sequence[Spec], options: Options) -> None:
         self.network, self.inputs, self.options = network, inputs, options
@@ -114,7 +114,7 @@ class Compiler:
         return graph
 
     def _built(self, example: Example | None, static: Collection[Dimension], origins: dict[Size, Dimension]) -> Graph:
-        """Adds the dimension of each root to `origins`, before anything can fail."""
+        """Builds the graph. It first notes in `origins` where each root comes from, for a caller that retries."""
         network, source = self.network, self.network.graph
         states = [_state_spec(state.value, index) for index, state in enumerate(source.states)]
         specs = [*self.inputs, *states]

@@ -26,7 +26,7 @@ def _on_floats(op: BlockGather | BlockMatMul, node: Node, uses: Uses) -> Value:
 
 
 def fusion_rules(backends: Sequence[str]) -> list[Rule]:
-    """For `optimize`. The reference takes a graph as it is.
+    """The rules for `optimize`, given the chosen back ends. The reference needs none.
 
     Block-quantized weights are several times larger as floats, so they stay on the CPU if that was chosen at all.
     """

@@ -30,7 +30,7 @@ class Example(NamedTuple):
 
 
 def _typical(spec: Spec, rank: int, axis: int) -> int:
-    """A guess that depends on no call, so that an input gives the same bits whatever ran before it."""
+    """A typical size for a dynamic axis. It depends on no call, so results do not depend on earlier calls."""
     if axis == 0 and rank > 1:
         return 1
     if rank > 3:

@@ -133,7 +133,7 @@ def _shapes_by_name(inputs: Sequence[Spec], shapes: Shapes) -> dict[str, Shape]:
 
 
 def _overridden(spec: Spec, shape: Shape | None) -> Spec:
-    """A dynamic dimension stays so, whatever it is compiled for first."""
+    """Replaces the fixed dimensions by those of `shape`. Dynamic ones stay dynamic."""
     if shape is None or spec.shape is None:
         return spec
     return spec._with_shape(tuple(None if old is None else new for old, new in zip(spec.shape, shape, strict=True)))

@@ -190,7 +190,7 @@ class Placer:
         strays = {
             node: choice
             for node, choice in choices.items()
-            if choice.backend not in self.options.backends and not isinstance(node.op, Custom)  # Python, as asked
+            if choice.backend not in self.options.backends and not isinstance(node.op, Custom)  # no fallback
         }
         reasons = "; ".join(dict.fromkeys(f"{node.op.name} ({choice.reason})" for node, choice in strays.items()))
         if strays and self.options.strict:

@@ -98,14 +98,14 @@ def _from_halves(weight: Value) -> Value:
     halves = convert(weight, FLOAT16)
     if not np.array_equal(halves.array(), weight.array()):
         return weight
-    widened = convert(Value(halves.type), FLOAT32)  # of a stand-in, since a constant would fold now
+    widened = convert(Value(halves.type), FLOAT32)  # a placeholder input, since a constant would fold now
     assert widened.node is not None
     widened.node.inputs = (halves,)
     return widened
 
 
 def _quantized(value: Value) -> Value:
-    """What `value` only dequantizes, if anything. Under `float_io` the two come out alike."""
+    """The quantized source of `value`, if it is only a dequantization. `float_io` adds that again at load."""
     node = value.node
     converts = node and isinstance(node.op, Map) and node.op.expr.name == "input" and len(node.inputs) == 1
     return node.inputs[0] if node and converts and node.inputs[0].quant and value.dtype == FLOAT32 else value

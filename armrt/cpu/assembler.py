@@ -115,7 +115,7 @@ class Assembler:
         )
 
     def _input_shape(self, shape: Sequence[Any]) -> tuple[list[int], list[bool]]:
-        """An expression among its sizes follows from other roots, and whoever made the input has seen to that."""
+        """Registers for an input's sizes. An expression of other roots gets -1, and is trusted to be right."""
         registers, are_roots = [], []
         for size in shape:
             are_roots.append(type(size) is Size and size.kind == "root" and size not in self.registers.of_roots)

@@ -65,7 +65,7 @@ def _band_rows(chain: Chain, machine: Machine) -> int:
 
 
 def _rows(chain: Chain, image: int, first: int, end: int) -> Value:
-    """Of the last layer's output."""
+    """Computes the rows from `first` up to `end` of the last layer's output."""
     link = Link(chain[-1])
     under = link.rows_under(first, end)
     rows = (
@@ -102,7 +102,7 @@ def _as_loop(chain: Chain, machine: Machine) -> Value:
 
 
 def _is_band(x: Value) -> bool:
-    """The body of a loop is lowered in its turn."""
+    """Whether `x` is a band already. A loop's body is lowered like any graph, and must not be divided again."""
     return any(root.name == _ITERATION for root in roots_in(x.shape))
 
 

@@ -42,7 +42,7 @@ def _beside(x: Value, image: int, first: int, end: int) -> Value:
 
 
 def _largest_pad(op: Conv | Pool) -> float:
-    """Above or below. A stride makes "same" and rounded-up pads dynamic, and they vary by less than that stride."""
+    """A bound on the pad above or below. With a stride, "same" pads are dynamic, but vary by less than that stride."""
     pads, stride = op.pads[0], op.strides[0]
     if not is_dynamic(pads):
         return max(pads)

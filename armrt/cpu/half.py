@@ -16,7 +16,7 @@ from armrt.ir.primitives.expression import operand
 from armrt.ir.tensor import FLOAT16, FLOAT32
 
 _KEEPS_RANGE = (Reshape, Transpose, Slice, Concat, Pad, Pool, Resize)
-"""No result of these is larger than their inputs, so halves serve for one side if they do for the other."""
+"""These never enlarge a number, so if half precision can hold their inputs it can hold their results."""
 
 
 def _is_float(node: Node) -> bool:
@@ -60,7 +60,7 @@ def use_half_precision(graph: Graph) -> None:
         return converted(new.get(x, x), x.dtype, x.quant)
 
     def moves_halves(node: Node) -> bool:
-        """It does if they arrive so. Floats join them only on the way to a product."""
+        """Whether to run it in half precision: all its inputs are halves, or some are and a product follows."""
         are_half = [new.get(x, x).dtype == FLOAT16 for x in node.inputs]
         return _keeps_range(node) and (any if node.outputs[0] in multiplied else all)(are_half)
 

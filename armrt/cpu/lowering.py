@@ -2,7 +2,8 @@
 
 A lowering is a function that rebuilds one node out of `Launch`es and simpler primitives, which are
 lowered in their turn. So packing weights is ordinary padding and transposing: it folds when they are
-constant, and becomes steps of the program when they arrive as inputs. Of those it sees only the types.
+constant, and becomes steps of the program when they arrive as inputs. A lowering sees only the types of
+run-time inputs.
 """
 
 from __future__ import annotations

@@ -110,7 +110,7 @@ def _is_cast(expr: Expr, source: Kind, target: Kind) -> bool:
 
 
 def _calls(op: Map, inputs: Sequence[Storage], singles: Set[Expr]) -> list[_Call]:
-    """In order. A converted input appears as a "loaded" expression, and the output as a "stored" one."""
+    """The calls, in order. A converted input appears as a "loaded" expression, and the output as a "stored" one."""
     uses = Counter(x for part in walk(op.expr) for x in part.operands)
     calls: list[_Call] = []
     ready: dict[Expr, Expr] = {}

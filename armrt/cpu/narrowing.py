@@ -13,7 +13,7 @@ _ELEMENTS_AT_ONCE = 1 << 16
 
 
 def _holds(dtype: DType, array: Array) -> bool:
-    """It goes piece by piece, so that it takes no memory, and most weights fail at once."""
+    """Whether `dtype` holds every element exactly. Going piece by piece saves memory, and most weights fail early."""
     for piece in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=_ELEMENTS_AT_ONCE):
         floats = np.asarray(piece)
         with np.errstate(all="ignore"):
@@ -30,7 +30,7 @@ def narrowest(*constants: Value) -> DType:
 
 
 class _Narrow(Op):
-    """Unlike a map, it need not round, and so bfloat16 is only a view."""
+    """Stores floats in a type that holds them exactly. With no rounding to do, bfloat16 is only a view."""
 
     dtype: DType
     on_stored = True

@@ -1,4 +1,4 @@
-"""Lowers a whole graph, to one that knows only bytes.
+"""Lowers a whole graph to kernel launches over untyped bytes.
 
 Networks repeat their layers, so a node is lowered on stand-ins for its inputs, and the routine that
 results serves every node like it.
@@ -65,11 +65,11 @@ class _Library:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.copies: dict[Node, Node] = {}
-        """Of the nodes that need no lowering."""
+        """The copy of each node that needs no lowering."""
         self._routines: dict[Hashable, _Routine] = {}
 
     def translate(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Value]:
-        """What holds the bytes of `outputs`, once `nodes` are lowered."""
+        """Lowers `nodes`, and returns the new values that stand for `outputs`."""
         new: dict[Value, Value] = {}
         for node in nodes:
             results = self._results(node, [new.get(x, x) for x in node.inputs])

@@ -149,7 +149,7 @@ class Schedule:
             self._known_from |= dict.fromkeys(self.segments[-1].assignments, len(self.entries))
 
     def _add_concat(self, node: Node, parts: Sequence[Place], whole: Place, joins: Mapping[Value, int]) -> None:
-        """A part of several joins lies in none, where it would keep that one from being updated in place."""
+        """Places the parts in `whole`. One that several joins share is copied, so each can be updated in place."""
         offset = 0
         for value, part in zip(node.inputs, parts, strict=True):
             deliver = self._add_copy if joins[value] > 1 else self._deliver

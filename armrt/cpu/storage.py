@@ -64,7 +64,7 @@ class Place(NamedTuple):
 
 
 def touch(places: Iterable[Place], step: int) -> None:
-    """Keeps them alive at this step."""
+    """Extends the lifetimes of their blocks to include this step."""
     for place in places:
         place.resolved().block.touch(step)
 
@@ -90,7 +90,7 @@ class Plan(NamedTuple):
     """The arena, as it is searched for typical sizes."""
 
     blocks: list[Block]
-    """Those that lie in no other, in the order of their offsets."""
+    """The blocks that are embedded in no other, in the order of their offsets."""
     layout: list[PlannedBlock]
     arena_bytes: int
     lower_bound_bytes: int

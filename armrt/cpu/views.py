@@ -10,7 +10,7 @@ from armrt.ir.primitives import Concat, Reinterpret, Reshape, Slice
 from armrt.ir.tensor import TensorType
 
 RENAMINGS = (Reshape, Reinterpret)
-"""Their output is the very bytes of their input."""
+"""Operators whose output has the same bytes as their input."""
 
 
 class View(Op):
@@ -33,7 +33,7 @@ def _view(op: Slice, source: TensorType) -> View | None:
 
 
 def placing(node: Node) -> View | Join | None:
-    """What a slice or a concatenation comes to, if it needs no kernel."""
+    """The `View` or `Join` that replaces a slice or a concatenation, if that needs no kernel."""
     op = node.op
     if isinstance(op, Concat):
         return Join() if math.prod(node.outputs[0].shape[: op.axis]) in (0, 1) else None
@@ -41,7 +41,7 @@ def placing(node: Node) -> View | Join | None:
 
 
 def hosts_of(nodes: Sequence[Node]) -> dict[Value, Value]:
-    """A view lies in its source, and a result lies in the first join that takes it."""
+    """For each value that lies inside another, that other: a view's source, or the first join that takes it."""
     hosts = {}
     for node in nodes:
         if isinstance(node.op, View):

@@ -11,7 +11,7 @@ from armrt.ir.graph import Graph, Node, State, Value
 
 
 def network_of(graph: Graph) -> Network:
-    """It holds a copy, so that the caller may go on building."""
+    """The network holds a copy of the graph, so that the caller may go on building."""
     require(isinstance(graph, Graph), f"compile() takes an armrt.Graph, not {type(graph).__name__}")
     require(graph.outputs, "the graph has no outputs; mark them with graph.output()")
     known = {*graph.inputs, *(state.value for state in graph.states)}

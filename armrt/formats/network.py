@@ -40,7 +40,7 @@ class Network:
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     float_io: bool = False
     custom_ops: CustomOps = field(default_factory=dict)
-    """This and the two before it are what `load` was told. A saved file keeps the first two."""
+    """The options of `load` that have these names. A saved file keeps `shapes` and `float_io`."""
     phases: Mapping[str, float] = field(default_factory=dict)
     """The seconds that it took to read."""
     carry: Carry | None = None

@@ -18,7 +18,7 @@ _LEAST_BYTES_ON_DISK = 16 << 20
 
 
 class Source:
-    """It always gives the content that it gave first, or else an error.
+    """A model's content. Reading it again gives the same bytes as the first time, or else raises an error.
 
     A file is copied, never mapped, since a mapping changes with its file and ends in SIGBUS if that is cut short.
     The file stays open, so it can be read again even after it has been deleted or renamed over.

@@ -28,7 +28,7 @@ class Graph(graph.Graph):
         try:
             sizes, element = tuple(1 if size is None else int(size) for size in shape), np.dtype(dtype)
         except (TypeError, ValueError):
-            wanted = "a shape of sizes, with None for an open one, and a NumPy type"
+            wanted = "a shape of sizes, with None for a dynamic one, and a NumPy type"
             raise InputError(f"input {name!r} needs {wanted}, not {shape!r} and {dtype!r}") from None
         tensor = check_type(TensorType(sizes, element, quant))
         value = new_value(Spec(name, tuple(shape), tensor.dtype, quant) if None in shape else tensor)

@@ -16,7 +16,7 @@ from armrt._support.weak import WeakValues
 from armrt.ir.tensor import Array
 
 SMALL_BYTES = 1024
-_LARGEST_TABLE_BYTES = 1 << 16  # of those that a lowering computes again for each variant
+_LARGEST_TABLE_BYTES = 1 << 16  # the most that a table may take if a lowering computes it for each variant
 _DEEPEST_LAZY = 8  # bounds the recursion, and the work repeated where lazy constants share parts
 
 _interned: WeakValues[Hashable, Constant] = WeakValues()
@@ -39,7 +39,7 @@ class Constant:
         self.array = array
         """Returns the data, perhaps by computing it anew. It may be strided; never write to it."""
         self._stored = stored
-        """How many elements of real data are behind it."""
+        """How many stored elements, such as a file's weights, it is derived from."""
         self._depth = depth
 
     @staticmethod
@@ -58,7 +58,10 @@ class Constant:
     def derived(
         method: Hashable, sources: Sequence[Constant], compute: Callable[..., Array], nbytes: int, work: int
     ) -> Constant:
-        """`compute(*arrays of sources)`, where equal `method`s promise equal functions. `work` is in elements."""
+        """The constant `compute(*arrays of sources)`, which costs `work` elements to compute.
+
+        `method` identifies `compute`: the same method and sources give the same constant.
+        """
         stored = sum([source._stored for source in set(sources)])
         check_folding(work, stored)
 

@@ -81,7 +81,7 @@ class Value:
         return self.node.op if self.node else None
 
     def array(self) -> Array:
-        """The stored elements. A layer that asks this of a run-time value gets a graph for those alone."""
+        """The stored elements. If a layer asks this of a run-time value, other contents compile another variant."""
         if self.constant is not None:
             return self.constant.array()
         if builder := _builder():
@@ -184,13 +184,13 @@ class Op:
 
     @property
     def roots(self) -> frozenset[Size]:
-        """Those that it needs the values of."""
+        """The roots that must have values before it runs."""
         inner = (graph.roots for graph in self.graphs)
         return roots_in(tuple(vars(self).values())).union(*inner).difference(self.new_roots)
 
     @property
     def new_roots(self) -> tuple[Size, ...]:
-        """Those that it gives values to."""
+        """The roots that get their values when it runs."""
         return ()
 
     @property
@@ -236,7 +236,7 @@ class Op:
             return [t.encode(np.asarray(x)) for t, x in zip(outputs, results, strict=True)]
 
     def output_types(self, inputs: Sequence[Value]) -> Sequence[TensorType]:
-        """`infer`, for sizes that only a check of the graph's makes equal."""
+        """The types that `apply` would give, without adding a node."""
         return _checked_outputs(self, tuple([x.type for x in inputs]))
 
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
@@ -265,7 +265,7 @@ class Op:
 
 
 class _Inference:
-    """The assumptions of `infer`, which are none: its types must come out the same when a pass applies it again."""
+    """The context of `infer`. It assumes nothing, so a pass that applies an operator again gets the same types."""
 
     is_asking = False
 
@@ -331,7 +331,7 @@ class Graph:
 
     @property
     def roots(self) -> frozenset[Size]:
-        """Those that it uses and does not define."""
+        """The roots that the graph uses and does not define itself."""
         nodes = self.nodes()
         shapes = tuple([x.shape for x in (*self.inputs, *(x for node in nodes for x in node.outputs))])
         defined = (root for node in self.effects for root in node.op.new_roots)

@@ -43,12 +43,12 @@ class Scope:
     ) -> None:
         self.effects: list[Node] = []
         self.nodes: set[Node] = set()
-        """Those that were made in it."""
+        """The nodes that were made in this scope."""
         self.least: ChainMap[Hashable, int] = parent.least.new_child() if parent else ChainMap()
         self.shown: dict[str, Size] = parent.shown if parent else {}
         self.layer: str = parent.layer if parent else ""
         self.roots: set[Size] = set()
-        """Those that get their values in it."""
+        """The roots that get their values in this scope."""
         self.can_read: bool = parent.can_read if parent else can_read
         self._read: ChainMap[Value, Elements] = parent._read.new_child() if parent else ChainMap()
         self._outermost: Scope = parent._outermost if parent else self
@@ -63,7 +63,7 @@ class Scope:
             ASSUMPTIONS.reset(token)
 
     def add(self, node: Node) -> tuple[Value, ...]:
-        """What stands for the results of a node that did not fold."""
+        """Adds a node that did not fold, and returns its results. Shape arithmetic becomes a list of sizes instead."""
         inputs = node.inputs
         if inputs and all(x.constant or isinstance(x.op, Listed) for x in inputs) and is_shape_arithmetic(node):
             return Listed(tuple(worked_out(node, list(map(self.sizes_of, inputs)))), node.outputs[0].type).apply()
@@ -108,7 +108,10 @@ class Scope:
             self.least[key] = max(self.least.get(key, least), least)
 
     def value_of(self, size: Size) -> int:
-        """The example's, with a guard. A guard inside a branch or a loop could not tell whether it had been met."""
+        """The value that `size` has in the example call. A guard sends calls with other values to another variant.
+
+        A size that is read inside a branch or a loop raises `Undecided`, because that guard might never run.
+        """
         outermost = self._outermost
         if outermost._example is None or not size.roots <= outermost.roots:
             raise Undecided(size)
@@ -132,7 +135,7 @@ class Scope:
         return int(sizes.substituted(size, example.numbers))
 
     def sizes_of(self, x: Value, least: int | None = None) -> Elements:
-        """The elements of a tensor of integers or bools. Whoever knows that they are counts may give their `least`."""
+        """The elements of a tensor of integers or bools. `least` is a lower bound on them, if one is known."""
         if x.constant:
             return [int(element) for element in x.array().ravel().tolist()]
         if isinstance(x.op, Listed):

@@ -55,12 +55,12 @@ class Assumptions(Protocol):
 
     @property
     def least(self) -> Mapping[Hashable, int]:
-        """By the `key` of a polynomial, the least that it can be without its constant term."""
+        """Known lower bounds, by `Size.key`. Each bounds a polynomial less its constant term."""
 
     is_asking: bool
     """False while an operator infers its types, which must come out the same under any assumptions."""
     shown: dict[str, Size]
-    """The sizes that messages have named."""
+    """The sizes that error messages mention, by the text that stands for each."""
 
     def value_of(self, size: Size) -> int: ...
 
@@ -72,7 +72,7 @@ ASSUMPTIONS: ContextVar[Assumptions | None] = ContextVar("assumptions", default=
 
 @contextmanager
 def unassuming() -> Iterator[None]:
-    """For code that a layer calls, and that must come out the same without it."""
+    """Suspends the current layer's assumptions, for code whose result must not depend on them."""
     token = ASSUMPTIONS.set(None)
     try:
         yield
@@ -321,7 +321,7 @@ class Size:
         return " + ".join(" * ".join(factors) for factors in products).replace("+ -", "- ")
 
     def __repr__(self) -> str:
-        """The brackets let a check put the number in its place."""
+        """A name in angle brackets. If it ends up in the message of a check, the run replaces it by the number."""
         text = f"<{self.name}>"
         if assumptions := ASSUMPTIONS.get():
             assumptions.shown[text] = self
@@ -508,7 +508,7 @@ def same_shape(a: Sequence[Any], b: Sequence[Any]) -> Any:
 
 
 def plainest(sizes: Iterable[Any]) -> Any:
-    """Of sizes that are checked to be equal, the one to go on with: a number, else the oldest that is not a root."""
+    """Picks one of several sizes that are checked to be equal: a number, or else the oldest that is not a root."""
     return min(sizes, key=lambda x: (1 + (x.kind == "root"), x.serial) if type(x) is Size else (0, 0))
 
 
@@ -519,7 +519,7 @@ def magnitude(size: Any) -> tuple[int, int]:
 
 
 def implied_by(condition: Any) -> Iterator[tuple[Hashable, int]]:
-    """What a condition that holds adds to `Assumptions.least`."""
+    """The lower bounds that follow from a true condition, as entries for `Assumptions.least`."""
     if type(condition) is not Size:
         return
     yield condition.key, 1 - condition.terms.get((), 0)

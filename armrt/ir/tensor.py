@@ -45,7 +45,7 @@ def _frozen(numbers: Array, shape: Shape) -> tuple[bytes, Array]:
 
 
 class Quant:
-    """An affine quantization: `real = scale * (quantized - zero_point)`.
+    """An affine quantization: `float = scale * (quantized - zero_point)`.
 
     For a whole tensor, `scale` and `zero_point` are 0-d arrays and `axis` is None.
     Otherwise each has one entry for every index along `axis`.
@@ -129,7 +129,7 @@ class TensorType(NamedTuple):
 
     @property
     def is_real(self) -> bool:
-        """Whether the elements stand for real numbers, as opposed to integers or truth values."""
+        """Whether the elements are floats or quantized values, as opposed to plain integers or bools."""
         return self.quant is not None or self.dtype in FLOATS or self.dtype == FLOAT64
 
     def with_shape(self, shape: Shape) -> TensorType:
@@ -179,7 +179,7 @@ def dtype_name(dtype: DType) -> str:
 
 
 def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
-    """Refuses a shape too large to index with 32 bits. An empty axis does not excuse the others."""
+    """Refuses a shape too large to index with 32 bits. An axis of size 0 counts as 1."""
     most = min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)
     size = math.prod([size for size in shape if type(size) is not int or size])
     if (fits := size <= most) is not True:

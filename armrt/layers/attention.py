@@ -36,7 +36,7 @@ _MOST_POSITIONS = (1 << 31) - 1
 
 
 def _as_int32(positions: Value) -> Value:
-    """One that is too large stays too large, where a cast would wrap it."""
+    """Clamps before the cast, so that a position that is out of range cannot wrap back into range."""
     require(positions.dtype.kind in "iu" and not positions.quant, f"the positions are {positions.type}, not integers")
     return (
         positions if positions.dtype == INT32 else convert(clamp(positions, -_MOST_POSITIONS, _MOST_POSITIONS), INT32)
@@ -118,7 +118,7 @@ def attend(op: Attention, inputs: list[Value]) -> Value:
 
 
 def rotary(x: Value, cosines: Value, sines: Value, positions: Value, *, interleaved: bool = False) -> Value:
-    """Turns the first pairs of each row of x [..., size] by tables [positions, pairs].
+    """Rotates the first pairs of each row of x [..., size] by tables [positions, pairs].
 
     The positions broadcast to the rows of `x`.
     """

@@ -34,7 +34,7 @@ def non_max_suppression(
     score_threshold: float = -math.inf,
     sigma: float = 0.0,
 ) -> tuple[Value, Value, Value]:
-    """`NonMaxSuppression`, for boxes and scores of any real type: indices, scores and counts."""
+    """`NonMaxSuppression`, for float or quantized boxes and scores: indices, scores and counts."""
     op = NonMaxSuppression(capacity, iou_threshold, score_threshold, sigma)
     indices, picked, counts = op.apply(convert(boxes, FLOAT32), convert(scores, FLOAT32))
     return indices, picked, counts

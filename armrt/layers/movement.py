@@ -69,7 +69,7 @@ def reshape(x: Value, shape: Ints) -> Value:
     try:
         return Reshape(sizes)(x)
     except InputError:
-        return Reshape(sizes)(movable(x))  # mends a quantized axis that is split, and nothing else
+        return Reshape(sizes)(movable(x))  # in case it splits an axis of scales. Other errors are raised again.
 
 
 def expand_dims(x: Value, axes: Ints) -> Value:
@@ -247,7 +247,7 @@ def unstack(x: Value, axis: int = 0) -> list[Value]:
 def concat(values: Sequence[Value], axis: int = 0, *, quant: Quant | None = None) -> Value:
     """Joins tensors along an axis.
 
-    Quantized ones are rescaled to `quant`. Without it, real tensors that differ in storage give floats.
+    Quantized ones are rescaled to `quant`. Without it, tensors that differ in quantization give floats.
     """
     require(len(values), "there is nothing to join")
     axis, first = axis_of(axis, values[0].rank), values[0]

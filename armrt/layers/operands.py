@@ -24,12 +24,12 @@ def integers(given: Ints) -> Shape:
 
 
 def is_literally(size: int, number: int) -> bool:
-    """Whether `size` is this plain integer. It asks nothing of a dynamic one."""
+    """Whether `size` is this plain integer. A dynamic size never is, and adds no guard."""
     return not is_dynamic(size) and size == number
 
 
 def is_same(a: Sequence[int], b: Sequence[int]) -> bool:
-    """Whether two shapes are the same expressions. It asks nothing, so it suits a shortcut."""
+    """Whether two shapes are the same expressions. It adds no guard, so it suits a shortcut."""
     return len(a) == len(b) and all(m is n or (not is_dynamic((m, n)) and m == n) for m, n in zip(a, b, strict=True))
 
 

@@ -14,7 +14,7 @@ from armrt.layers.operands import Ints, movable, per_axis
 Convention = Literal["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric"]
 Rounding = Literal["floor", "ceil", "half_up", "half_down"]
 
-_HAIR = 1e-7  # turns a tie, yet is less than the gap between any two places in an image
+_HAIR = 1e-7  # enough to break a tie, yet less than the gap between any two positions in an image
 ROUNDING_SHIFTS = {"floor": 0.0, "ceil": 1 - _HAIR, "half_up": 0.5, "half_down": 0.5 - _HAIR}
 """What to add to a place so that rounding it down rounds it as named."""
 

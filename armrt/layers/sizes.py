@@ -1,4 +1,4 @@
-"""The way between sizes and tensors."""
+"""Makes tensors of dynamic sizes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def listed(sizes: Shape, dtype: DType) -> Value:
 
 
 def as_operand(number: Any, real: DType = FLOAT32) -> Any:
-    """A dynamic number as a scalar value, which widens no integer operand that it need not. Others stay as they are."""
+    """A dynamic number as a scalar tensor, which is int32 if the number fits. Anything else is returned as it is."""
     if isinstance(number, Size):
         dtype = INT32 if max(number.high, -number.low) <= _LARGEST_INT32 else INT64
         return Listed((number,), TensorType((), dtype))()  # type: ignore[arg-type]

@@ -38,7 +38,7 @@ def _used(nodes: Iterable[Node], results: Values) -> list[Value]:
 
 
 def _changes(first: Sequence[TensorType], second: Sequence[TensorType], known: Changing = ()) -> Changing:
-    """A new root for each size on which they differ, apart from those that are `known` to."""
+    """A new root for each size in which the two lists differ, unless `known` has one for it already."""
     forms = [[(len(x.shape), x.dtype, x.quant) for x in side] for side in (first, second)]
     if forms[0] != forms[1]:
         raise FormError(f"{', '.join(map(str, first))} differs in type or rank from {', '.join(map(str, second))}")

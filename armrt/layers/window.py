@@ -163,7 +163,7 @@ def max_pool(
 
     The strides default to the window. With `ceil_mode`, a last window may hang over the end.
     """
-    if x.dtype in (INT8, UINT8, INT16) and x.quant is None:  # stored are in the order of their numbers
+    if x.dtype in (INT8, UINT8, INT16) and x.quant is None:  # a scale of 1 brings them to the integer kernel
         return stored_values(_pool("max", with_quant(x, Quant(1)), window, strides, padding, dilations, ceil_mode))
     return _pool("max", x, window, strides, padding, dilations, ceil_mode)
 

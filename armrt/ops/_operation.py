@@ -48,7 +48,7 @@ def _type_of(x: Value | Array) -> str:
         return str(TensorType(x.shape, x.dtype))
     if x.declared is None:
         return str(x.type)
-    return "an open value" if x.declared.shape is None else f"open{list(x.declared.shape)}"
+    return "a value of dynamic shape" if x.declared.shape is None else f"dynamic{list(x.declared.shape)}"
 
 
 def as_value(leaf: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from armrt.ir.primitives.expression import Expr, call, clamp, evaluate, literal, split_clamp
 from armrt.passes.patterns import transform
 
-_NEUTRAL = {("mul", 1), ("div", 1), ("pow", 1), ("sub", 0)}  # adding 0 is not: it turns -0 into 0
+_NEUTRAL = {("mul", 1), ("div", 1), ("pow", 1), ("sub", 0)}  # adding 0 is left out, as it turns -0 into 0
 
 
 def simplify(expr: Expr) -> Expr:

@@ -20,7 +20,7 @@ from armrt.passes.maps import tidy_map
 from armrt.passes.rewrite import Uses, only_input, rule
 from armrt.passes.view import reshape, view_behind
 
-_SWALLOWS_SCORES = -1e30  # adding a mask this low gives the mask, so to select it and to add it are the same
+_SWALLOWS_SCORES = -1e30  # a score plus a number this low is that number, so adding it equals selecting it
 _MOST_STEPS = 8  # between the first product and the softmax
 _SWAP_HEADS = (0, 2, 1, 3)
 
@@ -52,13 +52,13 @@ def _is_float32(*values: Value) -> bool:
 
 
 def _regrouped(x: Value, uses: Uses) -> Value:
-    """What `x` is reshaped from, if that keeps the matrices and nothing else reads it."""
+    """Looks through a reshape that changes only the leading axes, if nothing else reads its input."""
     source = only_input(x, Reshape)
     return source if source and uses[source] == 1 and source.shape[-2:] == x.shape[-2:] else x
 
 
 def _scores(x: Value, uses: Uses, steps: int = _MOST_STEPS) -> _Scores | None:
-    """How `x`, which has one reader, follows from a product."""
+    """Matches `x` as a matrix product that is then scaled, capped or masked. `x` must have one reader."""
     x = _regrouped(x, uses)
     node = x.node
     if node is None or not steps or not _is_float32(x):
@@ -249,7 +249,7 @@ def _as_stored(x: Value, axes: Shape) -> tuple[Value, Shape]:
 
 @rule(Attention)
 def read_in_place(op: Attention, node: Node, uses: Uses) -> Value | None:
-    """Transposes that are left here would also draw the layout pass into turning a whole cache."""
+    """Folds transposes of the keys and values into the operator, or the layout pass might transpose a whole cache."""
     q, k, v, *others = node.inputs
     (keys, key_axes), (values, value_axes) = _as_stored(k, op.key_axes), _as_stored(v, op.value_axes)
     if keys is k and values is v:

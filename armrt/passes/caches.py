@@ -38,7 +38,7 @@ def _write(op: Scatter, node: Node, uses: Uses) -> Value | None:
 
 @rule(Transpose)
 def _store(op: Transpose, node: Node, uses: Uses) -> Value | None:
-    """Left to the layout pass, this pair would draw it into turning the cache to suit the new steps."""
+    """Cancels a transpose and its inverse here. The layout pass might instead transpose the whole cache."""
     found = _transposed(node.inputs[0])
     return found[0] if found and op.axes == inverse(found[1]) else None
 

@@ -79,7 +79,7 @@ def read_unconverted(op: Map, node: Node, uses: Uses) -> Value | None:
 
 
 def _read_quantized(op: Op, node: Node, uses: Uses) -> Value | None:
-    """These operators dequantize by themselves. A product does so only if both its operands are quantized."""
+    """Drops a dequantization before an operator that reads quantized values. A product needs both operands so."""
     inputs = [dequantized_source(x) or x for x in node.inputs]
     if not all(x.quant for x in inputs[:2]) or inputs == list(node.inputs):
         return None
@@ -90,7 +90,7 @@ def _read_quantized(op: Op, node: Node, uses: Uses) -> Value | None:
 
 
 def _always_sees_input(op: primitives.Pool) -> bool:
-    """The maximum of mere padding is -inf, which no quantized value stands for."""
+    """Whether every window holds some input. The maximum of only padding is -inf, which cannot be quantized."""
     axes = zip(op.pads, op.window, op.dilations, strict=True)
     return all(max(pad) < (size if dilation == 1 else 1) for pad, size, dilation in axes)
 

@@ -26,7 +26,7 @@ def _constants(node: Node) -> Iterator[Array]:
 
 
 def _is_denormal(numbers: Array) -> bool:
-    """Whether even the largest is. A few denormals among larger numbers are only what is left of pruned channels."""
+    """Whether the largest magnitude is denormal. A few denormals among larger numbers come from pruned channels."""
     bits = numbers.view(f"i{numbers.itemsize}")  # on 32-bit Arm, NumPy's own float loops flush denormals
     least_normal, magnitude = 1 << np.finfo(numbers.dtype).nmant, np.iinfo(bits.dtype).max
     if not bits.size or int(bits.flat[0]) & magnitude >= least_normal:  # which spares reading the rest
@@ -35,7 +35,7 @@ def _is_denormal(numbers: Array) -> bool:
 
 
 def has_denormal_constant(node: Node) -> bool:
-    """Whether it has one, such as an epsilon of 1e-38, that would count as 0 if denormals were flushed."""
+    """Whether a constant of the node, such as an epsilon of 1e-38, would become 0 if denormals were flushed."""
     inner = node.op.graphs if isinstance(node.op, If | While) else ()
     return any(map(_is_denormal, _constants(node))) or any(map(needs_denormals, inner))
 

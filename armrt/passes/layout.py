@@ -2,7 +2,7 @@
 
 Reshapes and transposes are not built as they are met, but gathered into views. An operator that can
 work in any order of axes is applied in the order that its input is stored in, and its result is a
-view again. Only the other operators, and the outputs, make a view real.
+view again. A view is built as nodes only for the other operators, and for the outputs.
 """
 
 from __future__ import annotations

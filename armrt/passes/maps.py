@@ -75,7 +75,7 @@ def tidy(op: Map, node: Node, uses: Uses) -> Value | None:
 
 
 def _as_stored(result: Expr, tensor: TensorType) -> Expr:
-    """What reads back after `result` is stored as `tensor`."""
+    """The expression for `result` after a round trip through the storage of `tensor`."""
     if tensor.dtype == BOOL and result.name not in ("equal", "less", "less_equal"):
         return call("select", result, 1.0, 0.0)
     if tensor.quant is None:

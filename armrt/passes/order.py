@@ -61,7 +61,7 @@ def _buffers(graph: Graph, order: Sequence[Node], hosts: Hosts) -> list[_Buffer]
 
     def root(value: Value) -> Value:
         while value in hosts:
-            hosts[value] = hosts.get(hosts[value], hosts[value])  # halves the way, which may be a long chain
+            hosts[value] = hosts.get(hosts[value], hosts[value])  # path halving, as in union-find
             value = hosts[value]
         return value
 

@@ -14,7 +14,7 @@ Uses = Counter[Value]
 Replacement = Value | Sequence[Value] | None
 SomeOp = TypeVar("SomeOp", bound=Op)
 
-_MOST_LAYERS = 64  # that a node is credited with; else collapsing a long chain would take quadratic time
+_MOST_LAYERS = 64  # layer names on one node. Without a cap, collapsing a long chain would take quadratic time.
 
 
 class Rule(NamedTuple):
@@ -112,7 +112,7 @@ class _Sweep:
         self._pending += reversed(fresh)
 
     def _adopt(self, value: Value, fresh: list[Node]) -> None:
-        """Counts in the new nodes behind `value`, and lists them in order."""
+        """Records the new nodes behind `value` and their uses, and appends them to `fresh` in order."""
         if value.node is not None and value.node not in self._alive:
             self._alive.add(value.node)
             for source in value.node.inputs:
@@ -121,7 +121,7 @@ class _Sweep:
             fresh.append(value.node)
 
     def _release(self, node: Node) -> list[Node]:
-        """Counts out `node` and whatever only it needed, and lists them."""
+        """Forgets `node` and the nodes that only it needed, and returns them."""
         gone = [node]
         self._alive.discard(node)
         for dead in gone:

@@ -130,7 +130,7 @@ def _half_by_half(op: Concat, node: Node, uses: Uses) -> Value | None:
 
 @rule(Concat)
 def _with_the_rest(op: Concat, node: Node, uses: Uses) -> Value | None:
-    """Turning the start of each row, and joining the rest to it again."""
+    """Matches a partial rotary embedding: the start of each row is rotated, and the rest is joined to it again."""
     turned, shape = node.inputs[0].node, node.outputs[0].shape
     if len(node.inputs) != 2 or turned is None or not isinstance(turned.op, Rotary) or op.axis != len(shape) - 1:
         return None
@@ -141,7 +141,7 @@ def _with_the_rest(op: Concat, node: Node, uses: Uses) -> Value | None:
 
 @rule(Rotary)
 def before_transpose(op: Rotary, node: Node, uses: Uses) -> Value | None:
-    """Lets the transpose meet the one that attention has for its queries."""
+    """Moves the rotation before a transpose, which can then cancel with that of attention's queries."""
     x, cosines, sines, positions = node.inputs
     source, move = only_input(x, Transpose), x.op
     if source is None or not isinstance(move, Transpose) or move.axes[-1] != x.rank - 1:

@@ -61,14 +61,17 @@ def _hides_rounding(node: Node) -> bool:
 
 
 def _shows_rounding(node: Node) -> bool:
-    """An index or a truth value jumps. What does not fold is a branch, a loop or a user's function, which might."""
+    """Whether a tiny change of input can make the result jump, as an index or a bool does.
+
+    Branches, loops and users' functions, which are the operators that do not fold, are assumed to.
+    """
     if not node.op.folds or not all(x.type.is_real for x in node.outputs):
         return True
     return isinstance(node.op, Map) and not _is_smooth(node.op.expr)
 
 
 def exact_nodes(graph: Graph) -> set[Node]:
-    """The nodes whose rounding may show. It may in any output, since anything may follow those of a branch."""
+    """The nodes whose rounding may show. That includes every output's, since the graph may be a branch of another."""
     seen, exact = set(graph.outputs), set()
     for node in reversed(graph.nodes()):
         is_quantized = all(x.quant for x in node.outputs)

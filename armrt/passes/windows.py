@@ -44,7 +44,7 @@ def pad_in_conv(op: Conv, node: Node, uses: Uses) -> Value | None:
 
 @rule(Pool)
 def pad_in_average(op: Pool, node: Node, uses: Uses) -> Value | None:
-    """Never in a maximum, where a zero can win and the pool's own padding cannot."""
+    """Folds padding into an average pool. In a max pool a padded zero can win, and the pool's own padding cannot."""
     if op.kind == "average" and (found := _unpadded(node.inputs[0])):
         source, pads = found
         return replace(op, pads=_sum(op.pads, pads), counted=_sum(op.counted, pads) if op.counted else pads)(source)

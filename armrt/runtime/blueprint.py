@@ -19,9 +19,9 @@ class Description(NamedTuple):
     inputs: tuple[Spec, ...]
     outputs: tuple[Spec, ...]
     states: Sequence[Array]
-    """What each holds after a load or a reset."""
+    """What each state holds after a load or a reset."""
     shapes: Sequence[Shape] | None
-    """Of the inputs and then the states, if the file or the options tell them all."""
+    """The shapes of the inputs and then the states, if the file or the options give them all."""
     metadata: Mapping[str, Any]
     read_labels: Callable[[], tuple[str, ...] | None]
 

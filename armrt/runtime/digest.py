@@ -16,7 +16,7 @@ _CHUNK_BYTES = 1 << 17  # a whole number of blocks, which stays in a core's cach
 
 
 def new_key() -> bytes:
-    """Whoever does not know it cannot make two files with one digest."""
+    """A secret key. Without it, nobody can make two files with the same digest."""
     return os.urandom(KEY_BYTES)
 
 
@@ -25,7 +25,7 @@ def of_bytes(data: bytes | memoryview, key: bytes) -> bytes:
 
 
 def of_file(descriptor: int, size: int, key: bytes, name: bytes = b"") -> bytes:
-    """Of the first `size` bytes, and of a name. They are read and not mapped, so a bad card gives an `OSError`."""
+    """The digest of a name and the first `size` bytes. They are read, not mapped, so a bad card raises `OSError`."""
     return _digest(_chunks(descriptor, size), key, name)
 
 

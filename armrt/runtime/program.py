@@ -9,12 +9,15 @@ Numbers = Sequence[int]
 
 
 class Code(NamedTuple):
-    """Every size is the number of a register. Buffers are numbered: inputs, outputs, weights, then the arena's."""
+    """A program. Each size is given as the number of the register that holds it.
+
+    Buffers are numbered in this order: inputs, outputs, weights, and buffers in the arena.
+    """
 
     machine: Mapping[str, int]
     """The `Machine` of loops/step.pxd."""
     registers: Numbers
-    """What each holds at first. Those for static sizes never change."""
+    """The initial value of each register. Those that hold static sizes never change."""
     inputs: Sequence[tuple[DType, Numbers, Sequence[bool]]]
     """Each one's type, its shape, and which of its sizes set their registers. The others must equal them, unless -1."""
     outputs: Sequence[tuple[DType, Numbers, int]]

@@ -38,7 +38,7 @@ class Runner(Protocol):
 
     @property
     def shapes(self) -> Sequence[Shape] | None:
-        """Of the inputs. None until it has run or been prepared, unless they are static."""
+        """The shapes of the inputs. If they are dynamic, it is None until the first `run` or `prepare`."""
 
     @property
     def placement(self) -> Sequence[Placement]: ...
@@ -72,6 +72,6 @@ class Variant(Protocol):
 
     @property
     def weights(self) -> Sequence[Array]:
-        """Those that it may share with other variants."""
+        """The packed weights, which other variants may share."""
 
     def start(self, arena: Arena) -> Runner: ...

@@ -1,6 +1,6 @@
 """TOSA tensors carry no quantization. This keeps track of what their elements stand for, and converts them.
 
-TOSA has no unsigned type either, so inside a graph a uint8 code is held as an int8 that is 128 less.
+TOSA has no unsigned type either, so inside a graph a uint8 value is held as an int8 that is 128 less.
 """
 
 from __future__ import annotations

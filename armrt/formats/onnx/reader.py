@@ -51,7 +51,7 @@ class _Scope:
     prefix: str = ""
     """Goes before the names of layers, to tell the calls of a function apart."""
     attributes: Mapping[str, Message] = field(default_factory=dict)
-    """Those that the enclosing function was called with."""
+    """The attributes that the enclosing function was called with."""
     outer: _Scope | None = None
     values: dict[str, Value | None] = field(default_factory=dict)
     captured: dict[Value, Value] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class _Reader:
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._unsupported: set[str] = set()
         self._replaceable: set[str] = set()
-        """Those of the unsupported that a function in `custom_ops` could stand in for."""
+        """The unsupported operators that a function in `custom_ops` could stand in for."""
         self._node_count = 0
         self._nibble_names: dict[str, str] = {}
         self._has_sequences = False

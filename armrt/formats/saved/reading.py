@@ -121,7 +121,7 @@ class _Reader:
         graph = Graph()
         for entry in record["inputs"]:
             spec = self._spec(entry)
-            require(not (entry["open"] and is_dynamic(spec.shape)), "an open input has a size that must be null")
+            require(not (entry["open"] and is_dynamic(spec.shape)), "a dynamic size of an 'open' input must be null")
             graph.inputs.append(DeferredValue(spec) if entry["open"] else Value(_input_type(spec)))
             graph.input_names.append(spec.name)
         constants = [self._constant(entry) for entry in record["constants"]]

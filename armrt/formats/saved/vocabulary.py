@@ -92,7 +92,7 @@ def _root(value: Any) -> Size:
 
 
 def _changing(entry: Any) -> tuple[Size, int, int]:
-    """Checks rely on the bounds of such a root, so they must allow every size."""
+    """A root that a branch or a loop changes. Checks trust its bounds, so those must allow every size."""
     root, index, axis = entry
     require(_root(root).low == 0 and root.high >= MOST_ELEMENTS, "a size that changes is bounded")
     return root, integer(index), integer(axis)
@@ -104,7 +104,7 @@ def _tensor_type(value: Any) -> TensorType:
 
 
 def _message(text: Any) -> str | None:
-    """Its only fields are `{}`, since any other could reach into what is formatted."""
+    """The message of a check. Only `{}` fields are allowed, since others could read attributes of Python objects."""
     fields = () if text is None else Formatter().parse(instance(str, text))
     require(not any(name or spec or conversion for _, name, spec, conversion in fields), "a message is malformed")
     return None if text is None else str(text)

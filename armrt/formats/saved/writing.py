@@ -55,9 +55,9 @@ class _Describer:
 
     def graph(self, graph: Graph, named: Mapping[str, Value]) -> Record:
         """Values are numbered: the inputs, the states, the constants, then each node's outputs."""
-        ends = [*graph.outputs, *(x for state in graph.states for x in (state.initial, state.update)), *named.values()]
-        nodes = nodes_between(graph.inputs, ends, graph.effects)
-        constants = dict.fromkeys(x for x in (*(x for node in nodes for x in node.inputs), *ends) if x.constant)
+        kept = [*graph.outputs, *(x for state in graph.states for x in (state.initial, state.update)), *named.values()]
+        nodes = nodes_between(graph.inputs, kept, graph.effects)
+        constants = dict.fromkeys(x for x in (*(x for node in nodes for x in node.inputs), *kept) if x.constant)
         results = (x for node in nodes for x in node.outputs)
         values = [*graph.inputs, *(state.value for state in graph.states), *constants, *results]
         numbers = {value: number for number, value in enumerate(values)}

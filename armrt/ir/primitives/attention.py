@@ -105,7 +105,7 @@ class Attention(Op):
 
 
 class Rotary(Op):
-    """Turns pairs among the first `size` elements of each row of x [..., n], and keeps the rest. It gives float32.
+    """Rotates pairs among the first `size` elements of each row of x [..., n], and keeps the rest. It gives float32.
 
     The inputs are x, cosines, sines, and int32 positions [...], which pick a row of both tables for each row of x.
     A pair (a, b) becomes (a cos - b sin, b cos + a sin). Its elements are neighbours if `interleaved`, and

@@ -48,7 +48,7 @@ class Uniform(Op, eq=False):
     shape: Shape
     seed: int | None
     generator: Callable[[], np.random.Generator]
-    """Always gives the same one, which is made from the seed."""
+    """Returns the operator's one random generator, which starts from `seed`."""
 
     folds = False
 

@@ -55,7 +55,7 @@ class Map(Op):
 
 
 def reads_as_real(tensor: TensorType) -> bool:
-    """Whether an expression sees floats. It does for bools, so that masks stay in vector code."""
+    """Whether an expression reads this tensor as floats. It reads bools so too, which keeps masks in vector code."""
     return tensor.is_real or tensor.dtype == BOOL
 
 

@@ -24,7 +24,7 @@ def identity(x: Value) -> Value:
 
 @converter("armrt.Output")
 def output(x: Value) -> Value:
-    """Stands before each output, whose declared type its result then takes."""
+    """The reader puts this before each output, so that the result is converted to the output's declared type."""
     return unquantized(as_tensor(x))
 
 

@@ -19,7 +19,7 @@ from armrt.layers.maps import MapLayer, map_layer, predicate
 
 
 def _other_side(x: Expr) -> Expr:
-    """Of a right triangle whose hypotenuse is 1."""
+    """`sqrt(1 - x²)`, without the cancellation near 1."""
     return call("sqrt", (1 - x) * (1 + x))
 
 

@@ -49,7 +49,7 @@ def dynamic_quantize(x: Value) -> list[Value]:
 
 
 def _less_middle(values: Value) -> Value:
-    """Values that stand for their distance from the middle one: the int8 behind them, if there is one."""
+    """The values, with the middle of their range as the zero point. uint8 that came from int8 gives that int8."""
     centred = labelled(values, Quant(1, _MIDDLES[values.dtype]))
     source = centred.node.inputs[0] if centred.node and centred.op == _UNSIGNED else centred
     return source if (source.dtype, source.quant) == (INT8, UNIT) else centred

@@ -20,7 +20,7 @@ from armrt.layers.operands import is_literally
 def reshape(x: Value, shape: Value, *, allowzero: bool = False) -> Value:
     sizes = integers(shape)
     if not allowzero:
-        # A 0 copies an axis. One that is only the length of something empty is taken to mean itself.
+        # A 0 copies the input's axis, unless it is a dynamic size of some tensor that happens to be empty.
         copying = [axis for axis, size in enumerate(sizes) if is_literally(size, 0) or may_be_negative(size)]
         problem = f"a 0 in {list(sizes)} copies an axis that {x.type} lacks"
         require(every(sizes[axis] != 0 for axis in copying if axis >= x.rank), problem)
@@ -123,7 +123,7 @@ def pad(
     added, cropped = ([(bound(before, 0), bound(after, 0)) for before, after in pairs] for bound in (maximum, minimum))
     if value is None or not value.type.size or (value.constant and number(value) == 0):
         return layers.pad(layers.pad(x, added), cropped)
-    return layers.pad(layers.pad(unquantized(x), added, value=value), cropped)  # no code may stand for the value
+    return layers.pad(layers.pad(unquantized(x), added, value=value), cropped)  # quantizing could change it
 
 
 @converter("CenterCropPad")

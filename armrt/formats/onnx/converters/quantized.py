@@ -20,7 +20,7 @@ from armrt.ir.tensor import UINT8, DType, Quant
 from armrt.layers.maps import MapLayer
 
 UNIT = Quant(1)
-"""Under it integers stand for themselves, so that arithmetic on them is in vector floats, and storing saturates."""
+"""A scale of 1. With it, arithmetic on plain integers uses the vector float kernels, and storing saturates."""
 
 
 def _constant_quant(x: Value, scale: Value, zero_point: Value, axis: int) -> Quant | None:
@@ -44,7 +44,7 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
 
 
 def labelled(values: Value, quant: Quant) -> Value:
-    """`layers.with_quant`, looking through the label that quantizing took off."""
+    """`layers.with_quant`. If `values` only strips the quantization from another tensor, it uses that tensor."""
     if values.node and isinstance(values.op, Reinterpret) and values.node.inputs[0].dtype == values.dtype:
         values = values.node.inputs[0]
     return layers.with_quant(values, quant)

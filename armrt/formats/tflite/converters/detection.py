@@ -21,7 +21,7 @@ def _detection_postprocess(
     encodings: Value, scores: Value, anchors: Value, *, attributes: Mapping[str, float | None]
 ) -> tuple[Value, ...]:
     known = (*_REQUIRED, *_SCALES, *_OPTIONAL)
-    if unknown := [name for name in attributes if name not in known and not name.startswith("_")]:  # the converter's
+    if unknown := [name for name in attributes if name not in known and not name.startswith("_")]:  # "_" is private
         raise UnsupportedError(f"its options {', '.join(unknown)} are not offered")
     given: dict[str, float] = _OPTIONAL | {name: x for name, x in attributes.items() if x is not None}
     for name in known:

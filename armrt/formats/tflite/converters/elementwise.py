@@ -84,7 +84,7 @@ CONVERTERS.update(
 
 @converter("QUANTIZE", "DEQUANTIZE", "DENSIFY")
 def _same_numbers(x: Value) -> Value:
-    """The output's declared type says the rest, and a sparse tensor is read as a dense one."""
+    """Nothing to do: every result is converted to its declared type, and sparse tensors are read as dense ones."""
     return x
 
 
