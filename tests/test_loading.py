@@ -78,9 +78,9 @@ def test_a_bad_graph():
             armrt.compile(graph)
 
 
-BAD_ENDS = {
+BAD_DECLARATIONS = {
     "needs a shape of sizes.* not 3 ": lambda graph: graph.input("x", 3),
-    "with None for an open one": lambda graph: graph.input("x", ("batch", 3)),
+    "with None for a dynamic one": lambda graph: graph.input("x", ("batch", 3)),
     "a NumPy type, not .*'real'": lambda graph: graph.input("x", (3,), "real"),
     "name of an input must be text": lambda graph: graph.input((3,), "x"),
     "name of an output must be text": lambda graph: graph.output(graph.input("x", (3,)), 0),
@@ -89,10 +89,10 @@ BAD_ENDS = {
 }
 
 
-@pytest.mark.parametrize("message", BAD_ENDS)
+@pytest.mark.parametrize("message", BAD_DECLARATIONS)
 def test_a_bad_end_of_a_graph(message):
     with pytest.raises(InputError, match=message):
-        BAD_ENDS[message](armrt.Graph())
+        BAD_DECLARATIONS[message](armrt.Graph())
 
 
 def test_building_may_go_on_after_compiling():
