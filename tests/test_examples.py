@@ -78,8 +78,8 @@ def test_detection_from_a_mock_camera(run, portrait, monkeypatch, capsys):
 def test_the_wake_word_is_heard_once_each_time():
     wakings = runpy.run_path(EXAMPLES / "wake_word.py")["wakings"]
     path = corpus_file("models/wakeword_int8.tflite")
-    quant, codes = armrt.load(path).inputs[0].quant, np.load(corpus_file("inputs/wakeword_okay_nabu.npz"))["x"]
-    clip = (codes.reshape(-1, 40).astype(np.float32) - quant.zero_point) * quant.scale
+    quant, stored = armrt.load(path).inputs[0].quant, np.load(corpus_file("inputs/wakeword_okay_nabu.npz"))["x"]
+    clip = (stored.reshape(-1, 40).astype(np.float32) - quant.zero_point) * quant.scale
     times = wakings(armrt.load(path, float_io=True), np.tile(clip, (2, 1)))
     assert [seconds // (len(clip) / 100) for seconds in times] == [0, 1]
 

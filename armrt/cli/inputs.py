@@ -71,7 +71,7 @@ class Feed:
 
 @contextmanager
 def about(*paths: Path) -> Iterator[None]:
-    """Has an error name the files that it is about."""
+    """Adds the names of these files to an error that the block raises."""
     try:
         yield
     except (InputError, OSError) as error:
@@ -123,7 +123,7 @@ def made_up(spec: Spec) -> Array:
     """The same random numbers each time. Plain integers are all 1, since they may be indices or sizes."""
     assert spec.dtype is not None
     if spec.shape is None or None in spec.shape[1:]:
-        raise InputError(f"input {spec.name!r} is {dimensions(spec.shape)}; settle it with --shapes")
+        raise InputError(f"input {spec.name!r} is {dimensions(spec.shape)}; give its shape with --shapes")
     shape, random = tuple(1 if extent is None else extent for extent in spec.shape), np.random.default_rng(0)
     check_size(shape)
     if spec.quant is not None or spec.dtype == np.uint8:

@@ -137,7 +137,7 @@ def rotary_steps(op: Rotary, x: Value, cosines: Value, sines: Value, positions: 
         return unstack(reshape(rows, rows.shape[:-1] + ((half, 2) if op.interleaved else (2, half))), pair_axis)
 
     places = select(less(positions, 0), _MOST_POSITIONS, positions)  # a gather would count from the end
-    turned, kept = split(convert(x, float_dtype(x.type)), (op.size, -1), -1)
-    (a, b), cos, sin = pairs(turned), pairs(gather(cosines, places)), pairs(gather(sines, places))
+    rotated, kept = split(convert(x, float_dtype(x.type)), (op.size, -1), -1)
+    (a, b), cos, sin = pairs(rotated), pairs(gather(cosines, places)), pairs(gather(sines, places))
     both = [sub(mul(a, cos[0]), mul(b, sin[0])), add(mul(b, cos[1]), mul(a, sin[1]))]
-    return concat([reshape(stack(both, pair_axis), turned.shape), kept], -1)
+    return concat([reshape(stack(both, pair_axis), rotated.shape), kept], -1)

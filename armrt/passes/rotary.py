@@ -61,7 +61,7 @@ def _is_interleaved(x: Value, swapped: Value) -> bool | None:
     return True if joined.shape[-2:] == (half, 2) and parts == ((base, 0, 2, half), (base, 1, 2, half)) else None
 
 
-def _turned(x: Value, cosines: Value, sines: Value, interleaved: bool) -> Value | None:
+def _rotated(x: Value, cosines: Value, sines: Value, interleaved: bool) -> Value | None:
     """`Rotary` of the whole of `x`, by tables that broadcast to its rows."""
     own = (1,) * (x.rank - cosines.rank) + cosines.shape[:-1]
     if any(part.dtype != FLOAT32 for part in (x, cosines, sines)) or cosines.shape != sines.shape or x.rank < 2:
@@ -99,7 +99,7 @@ def _with_swapped_halves(op: Map, node: Node, uses: Uses) -> Value | None:
         for (x, cosines), (swapped, sines) in ((one, other) for one in first for other in second):
             interleaved = _is_interleaved(x, swapped)
             if interleaved is not None and cosines.shape[-1] == x.shape[-1]:
-                result = _turned(x, cosines, sines, interleaved)
+                result = _rotated(x, cosines, sines, interleaved)
                 return Map(replace_part(op.expr, expr, _A))(result) if result and is_scaled else result
     return None
 
@@ -124,19 +124,19 @@ def _half_by_half(op: Concat, node: Node, uses: Uses) -> Value | None:
             are_halves = (_part(a), _part(b)) == ((x, 0, 1, half), (x, half, 1, half)) and x.shape[-1] == 2 * half
             products = {frozenset(second[:2]), frozenset(second[2:])}
             if are_halves and products == {frozenset((b, cosines)), frozenset((a, sines))}:
-                return _turned(x, cosines, sines, interleaved=False)
+                return _rotated(x, cosines, sines, interleaved=False)
     return None
 
 
 @rule(Concat)
 def _with_the_rest(op: Concat, node: Node, uses: Uses) -> Value | None:
     """Matches a partial rotary embedding: the start of each row is rotated, and the rest is joined to it again."""
-    turned, shape = node.inputs[0].node, node.outputs[0].shape
-    if len(node.inputs) != 2 or turned is None or not isinstance(turned.op, Rotary) or op.axis != len(shape) - 1:
+    rotated, shape = node.inputs[0].node, node.outputs[0].shape
+    if len(node.inputs) != 2 or rotated is None or not isinstance(rotated.op, Rotary) or op.axis != len(shape) - 1:
         return None
-    head, rest = _part(turned.inputs[0]), _part(node.inputs[1])
+    head, rest = _part(rotated.inputs[0]), _part(node.inputs[1])
     is_whole = head[1:3] == (0, 1) and rest == (head.base, head.size, 1, shape[-1] - head.size)
-    return turned.op(head.base, *turned.inputs[1:]) if is_whole and head.base.shape == shape else None
+    return rotated.op(head.base, *rotated.inputs[1:]) if is_whole and head.base.shape == shape else None
 
 
 @rule(Rotary)

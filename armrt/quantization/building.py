@@ -99,7 +99,7 @@ class Builder:
 
 
 def without_samples(structure: Structure, progress: Progress | None = None) -> Graph:
-    """The graph, with each weight rounded to the nearest. Layers that shared weights still do."""
+    """The graph, with each weight rounded to the nearest. Shared weights stay shared."""
     rounded: dict[object, Weights] = {}
     weights = {}
     for number, (node, product) in enumerate(structure.products.items(), 1):
@@ -121,7 +121,7 @@ def _quantized(x: Value, storage: Storage) -> Value:
 
 
 def _bounds_after_scaling(op: Map, storage: Storage) -> tuple[float, float] | None:
-    """The clamp's bounds, if the same serve every channel. One that int8 cannot pass is left to saturation."""
+    """The clamp's bounds, if one pair serves every channel. A bound beyond int8's range is left to saturation."""
     _, low, high = split_clamp(op.expr)
     if storage.is_uniform:
         return low, high

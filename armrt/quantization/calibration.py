@@ -47,13 +47,13 @@ class Calibration:
         self.activations = {x: Activation(x.shape[-1]) for x in layout.sources()}
         self.moments = {node: InputMoments(product) for node, product in structure.products.items()}
         self.importance = {node: np.zeros(product.outputs) for node, product in structure.products.items()}
-        """As in `Activation`, for the result of each product."""
+        """`Activation.importance` for the result of each product."""
         self.count = 0
         """How many samples there were."""
         self.held_aside = Reservoir(folder / "held", _MOST_HELD_ASIDE)
         """Samples that it has not learned from, each followed by the float model's parts for the judge."""
         self.kept = Reservoir(folder / "kept", _MOST_KEPT)
-        """Some of the others, for what needs a second look."""
+        """Some of the other samples, for the steps that must run them again."""
         self._random = np.random.default_rng(0)
 
     def run(self, samples: Iterable[Sample]) -> None:

@@ -14,7 +14,7 @@ _ROWS_OF_A_SAMPLE = 96
 
 
 class InputMoments:
-    """It takes a few rows from each sample."""
+    """The mean and the covariance of a product's input, from a few rows of each sample."""
 
     def __init__(self, product: Product) -> None:
         self._product = product
@@ -46,7 +46,7 @@ class InputMoments:
         blocks = np.subtract(blocks, self._origin, order="C")
         self.rows += len(rows)
         self._sums += blocks.sum(2, keepdims=True)
-        self._squares += blocks.swapaxes(2, 3) @ blocks.copy()  # of one array, NumPy takes a slower routine
+        self._squares += blocks.swapaxes(2, 3) @ blocks.copy()  # without the copy, NumPy takes a slower routine
 
     def mean(self) -> Array:
         """[groups, blocks, 1, width]"""

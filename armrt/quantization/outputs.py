@@ -50,14 +50,14 @@ class _Kind:
         self._held_aside += moments * is_held_aside
 
     def scales(self) -> Array:
-        """They come from all the samples, unless one wild sample would make every error look small."""
+        """Deviations over all samples, reduced if the held-aside ones vary far less, as after an outlier."""
         variances = _variances(self._all)
         variances = np.where(variances > 0, variances, variances.max() or 1)
         share = np.mean(_variances(self._held_aside) / variances) if self._held_aside[0, 0] > 1 else 0
         return np.asarray(np.sqrt(variances * min(share / _LEAST_HELD_ASIDE_SHARE or 1, 1)))
 
     def squared_error(self, got: Array, want: Array) -> float:
-        """The sum over the elements. With NaN or another shape, each is off by its whole scale."""
+        """The sum over the elements. After a NaN or a wrong shape, each element counts as an error of 1."""
         if got.shape != want.shape or not np.array_equal(np.isfinite(got), np.isfinite(want)):
             return want.size
         return float(np.square((self.rows(got) - self.rows(want)) / self.scales()).sum())

@@ -37,7 +37,7 @@ class Rounder:
         self._structure, self._moments, self._progress = structure, moments, progress
         self._last: dict[object, tuple[Hashable, Weights]] = {}
         self.variances: dict[Node, Array] = {}
-        """Of the error that its last rounding leaves in each output of a layer."""
+        """By layer, the variance of the error that its last rounding leaves in each output."""
 
     def weights(self, layout: Layout, storages: Mapping[Value, Storage]) -> dict[Node, Weights]:
         products = [x for node, x in self._structure.products.items() if layout.plan[node] is not Precision.FLOAT]

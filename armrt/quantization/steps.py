@@ -79,13 +79,13 @@ class StepChooser:
         return {x: self._tied(tuple((y, zeros[y]) for y in tied[x]), x in uniform)[x] for x in sources}
 
     def _best_zero(self, members: tuple[_Member, ...]) -> int:
-        """Tensors that are concatenated share a zero point."""
+        """The best zero point for tensors that are concatenated, which must share one."""
         activations = [(self._activations[source], uniform) for source, uniform in members]
         errors = [np.square(x.range(uniform).steps(_ZEROS)) @ x.importance for x, uniform in activations]
         return int(np.sum(errors, axis=0).argmin())
 
     def _best_tied(self, members: tuple[tuple[Value, int], ...], uniform: bool) -> dict[Value, tuple[Storage, float]]:
-        """Tensors that are added share their factors, and each has a scale of its own."""
+        """The best storage for tensors that are added. They share their factors, but each has a scale of its own."""
         activations = [self._activations[source] for source, _ in members]
         needed = np.array([x.range(uniform).steps(zero) for x, (_, zero) in zip(activations, members, strict=True)])
         needed = np.where(needed > 1e-20, needed, 1 / LEVELS)  # a tensor that was always zero

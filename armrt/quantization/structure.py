@@ -18,7 +18,7 @@ Plan = Mapping[Node, Precision]
 """The precision of each product, table, loop and branch. FLOAT also keeps a map from using an integer kernel."""
 
 _A, _B = operand(0), operand(1)
-_MOST_COPIES = 1.2  # of the weights, on average, that a model may grow to when layers that share some get their own
+_MOST_COPIES = 1.2  # how far the weights may grow when layers that share some each get a copy
 
 
 class Role(Enum):

@@ -47,7 +47,7 @@ class Int8Weights:
 
     @staticmethod
     def nearest(product: Product) -> Int8Weights:
-        """With no samples to check on. One scale is safe for a row of a matrix, and is not for a whole image."""
+        """Rounds without samples. Only a matmul's input may then be 8-bit, as one scale is unsafe for a whole image."""
         matrices = product.matrices()
         scales = row_scales(matrices)
         integers = product.as_weights(_nearest(matrices, scales))

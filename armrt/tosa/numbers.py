@@ -14,7 +14,7 @@ from armrt.ir.tensor import BOOL, FLOAT32, INT8, INT32, UINT8, Array, DType, Ten
 from armrt.tosa.tensors import Tensor, apply, cast, clamp, constant, elementwise, need
 
 PLAIN_INTEGERS = "the integers are not quantized, and TOSA leaves their overflow undefined"
-_SATURATING_GAIN = 512  # takes any integer but zero past the ends of int8
+_SATURATING_SCALE = 512  # takes any integer but zero out of the range of int8
 
 
 class Numbers(NamedTuple):
@@ -77,11 +77,11 @@ def byte_step(meaning: TensorType) -> float:
     return float(scale) if is_bytes and scale.ndim == 0 and _is_code(zero) else 0.0
 
 
-def rescale(x: Tensor, gain: ArrayLike, zeros: tuple[int, int], dtype: DType, unsigned: str = "") -> Tensor:
-    """`(x - zeros[0]) * gain + zeros[1]`, for one gain or one a channel. `unsigned` is "input" or "output"."""
-    gains = np.ravel(gain)
-    shifts = np.minimum(31 - np.frexp(gains)[1], 62)
-    multipliers = np.minimum(np.rint(np.ldexp(gains, shifts)), 2**31 - 1)
+def rescale(x: Tensor, scale: ArrayLike, zeros: tuple[int, int], dtype: DType, unsigned: str = "") -> Tensor:
+    """`(x - zeros[0]) * scale + zeros[1]`, for one scale or one a channel. `unsigned` is "input" or "output"."""
+    scales = np.ravel(scale)
+    shifts = np.minimum(31 - np.frexp(scales)[1], 62)
+    multipliers = np.minimum(np.rint(np.ldexp(scales, shifts)), 2**31 - 1)
     return apply(
         "RESCALE",
         x,
@@ -92,7 +92,7 @@ def rescale(x: Tensor, gain: ArrayLike, zeros: tuple[int, int], dtype: DType, un
         dtype=dtype,
         scale32=True,
         rounding_mode="SINGLE_ROUND",
-        per_channel=gains.size > 1,
+        per_channel=scales.size > 1,
         input_unsigned=unsigned == "input",
         output_unsigned=unsigned == "output",
     )
@@ -103,7 +103,7 @@ def widened(x: Numbers, scale: Array) -> Tensor:
     return rescale(x.tensor, x.scale / scale, (int(x.zero), 0), INT32)
 
 
-def real(x: Numbers) -> Tensor:
+def as_floats(x: Numbers) -> Tensor:
     """The numbers as float32."""
     tensor = x.tensor
     if tensor.data is not None:
@@ -120,7 +120,7 @@ def truth(x: Numbers) -> Tensor:
     """Whether each number is other than zero."""
     if x.tensor.dtype == BOOL:
         return x.tensor
-    return apply("LOGICAL_NOT", elementwise("EQUAL", real(x), constant(0, FLOAT32), dtype=BOOL))
+    return apply("LOGICAL_NOT", elementwise("EQUAL", as_floats(x), constant(0, FLOAT32), dtype=BOOL))
 
 
 def _can_rescale(x: Numbers) -> bool:
@@ -129,15 +129,15 @@ def _can_rescale(x: Numbers) -> bool:
 
 
 def _requantized(x: Numbers, scale: Array, zero: Array) -> Tensor:
-    gain = np.minimum(x.scale / scale, _SATURATING_GAIN)
+    ratio = np.minimum(x.scale / scale, _SATURATING_SCALE)
     if x.is_bytes:
-        return rescale(x.tensor, gain, (int(x.zero), int(zero)), INT8)
+        return rescale(x.tensor, ratio, (int(x.zero), int(zero)), INT8)
     sums = elementwise("SUB", x.tensor, constant(x.zero, INT32)) if x.zero.any() else x.tensor
-    if gain.max() >= 0.5:  # RESCALE is undefined for results near 2**30, even though it saturates
-        limit = np.minimum(np.ceil(_SATURATING_GAIN / gain), 2**31 - 1)
+    if ratio.max() >= 0.5:  # RESCALE is undefined for results near 2**30, even though it saturates
+        limit = np.minimum(np.ceil(_SATURATING_SCALE / ratio), 2**31 - 1)
         sums = elementwise("MINIMUM", sums, constant(limit, INT32), nan_mode="PROPAGATE")
         sums = elementwise("MAXIMUM", sums, constant(-limit, INT32), nan_mode="PROPAGATE")
-    return rescale(sums, gain, (0, int(zero)), INT8)
+    return rescale(sums, ratio, (0, int(zero)), INT8)
 
 
 def _quantized(x: Tensor, dtype: DType, scale: Array, zero: Array) -> Tensor:
@@ -156,7 +156,7 @@ def stored(x: Numbers, meaning: TensorType) -> Tensor:
         return truth(x)
     need(meaning.is_real, PLAIN_INTEGERS)
     if meaning.quant is None:
-        return cast(real(x), dtype)
+        return cast(as_floats(x), dtype)
     if byte_step(meaning) and _can_rescale(x):
         return _requantized(x, scale, zero)
-    return _quantized(real(x), dtype, scale, zero)
+    return _quantized(as_floats(x), dtype, scale, zero)

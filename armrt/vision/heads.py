@@ -128,7 +128,7 @@ class _Reader:
         return self._output.floats(candidates[:: max(len(candidates) // _SAMPLES, 1)])
 
     def _checked(self, family: str, choices: str) -> YoloHead:
-        """Keypoints and angles would pass for further classes, but for their range and for being in every cell."""
+        """Refuses columns that look like keypoints or angles: unlike scores, they pass 1 or are high in every cell."""
         head = self.read_as(family, self._plain_task())
         if head is not None:
             scores = self._sample(head.candidates)[:, 4 : LEADING[family] + (head.classes or 0)]

@@ -92,7 +92,7 @@ def _chosen(model: Model, labels: Labels | None) -> Labels:
 
 
 def _own_names(model: Model, classes: int | None) -> Names:
-    """A file says which of its labels goes with which class, so it may leave the last classes unnamed."""
+    """The model's own labels. They are in the order of the classes, so a list that is too short still serves."""
     own = model.labels or ()
     with suppress(InputError):
         return class_names(own, classes)

@@ -20,8 +20,8 @@ def wav(samples, rate, width=2, coding=1, extensible=False):
     if coding == 3:
         data = samples.astype(f"<f{width}").tobytes()
     else:
-        codes = np.rint(samples.ravel() * 2 ** (8 * width - 1)).astype("<i8") + (128 if width == 1 else 0)
-        data = codes.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
+        stored = np.rint(samples.ravel() * 2 ** (8 * width - 1)).astype("<i8") + (128 if width == 1 else 0)
+        data = stored.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
     frame = channels * width
     form = struct.pack("<HHIIHH", 0xFFFE if extensible else coding, channels, rate, rate * frame, frame, 8 * width)
     form += struct.pack("<HHIH14x", 22, 8 * width, 0, coding) if extensible else b""

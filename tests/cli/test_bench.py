@@ -82,7 +82,7 @@ def test_a_peer_that_fails_is_reported_in_its_own_words():
 
 def test_refusals(monkeypatch):
     model = color_classifier()
-    assert "settle it with --shapes" in refusal("bench", onnx_model())
+    assert "give its shape with --shapes" in refusal("bench", onnx_model())
     assert "onnxruntime does not read .tflite" in refusal("bench", model, "--against", "onnxruntime")
     assert "cannot go with --float-io" in refusal("bench", model, "--against", "litert", "--float-io")
     assert "--seconds must be above 0" in refusal("bench", model, "--seconds", "nan")

@@ -23,7 +23,7 @@ def dense(batch="2"):
     return onnx_file(text, w=np.ones((4, 3), np.float32))
 
 
-def test_inspect_lists_ends_layers_work_and_placement():
+def test_inspect_lists_inputs_outputs_layers_work_and_placement():
     found = data_of("inspect", dense())
     assert found["inputs"] == [{"name": "x", "shape": [2, 4], "dtype": "float32", "quant": None}]
     assert (found["layers"], found["multiply_adds"], found["problem"]) == ({"MatMul": 1, "Relu": 1}, 24, None)
@@ -33,10 +33,12 @@ def test_inspect_lists_ends_layers_work_and_placement():
     assert all(x in text for x in ("3 labels", "1x8x8x3", "scale 0.00392157, zero point 0", "MEAN  1", "arena"))
 
 
-def test_inspect_settles_open_shapes():
+def test_inspect_fixes_dynamic_shapes():
     assert data_of("inspect", dense("N"))["multiply_adds"] == 12
     assert data_of("inspect", dense("N"), "--shapes", "x=5,4")["multiply_adds"] == 60
-    assert "settle it with --shapes" in text_of("inspect", onnx_file("(float[N, M] x) => (float[N, M] y) {y = Abs(x)}"))
+    assert "give its shape with --shapes" in text_of(
+        "inspect", onnx_file("(float[N, M] x) => (float[N, M] y) {y = Abs(x)}")
+    )
 
 
 def test_inspect_lists_what_a_model_lacks():

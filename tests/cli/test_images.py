@@ -43,7 +43,7 @@ def test_what_is_transparent_shows_white():
     np.testing.assert_array_equal(fed("a.png"), np.where(GREY[..., None] < 100, 255, COLOR))
 
 
-def test_a_float_model_is_normalized_by_flags_and_an_open_size_is_the_photos():
+def test_a_float_model_is_normalized_by_flags_and_a_dynamic_size_is_the_photos():
     Image.fromarray(COLOR).save("a.png")
     model = copier((1, 3, -1, -1))
     assert "give --mean and --std:" in refusal("run", model, "a.png")

@@ -14,7 +14,7 @@ from support.models import IMAGE, classifier, normal, refuse_on_cpu
 
 
 @on_each_backend
-def test_open_dimensions_through_shape_arithmetic(backend):
+def test_dynamic_dimensions_through_shape_arithmetic(backend):
     def flatten(x):
         return ops.reshape(x, ops.concat([ops.gather(ops.shape(x), [0]), [12]]))
 

@@ -43,7 +43,7 @@ def test_the_order_knows_that_a_concatenation_takes_its_room_with_its_first_part
     assert armrt.compile(graph_of(build, x, small)[0]).memory.arena_bytes < 1.2 * x.nbytes
 
 
-def open_model():
+def dynamic_model():
     graph = armrt.Graph()
     x = graph.input("x", (None, 64), np.int8, armrt.Quant(0.1, 3))
     weights = constant(random_tensor((64, 2048), np.dtype(np.int8)).array, quant=armrt.Quant(0.01))
@@ -52,14 +52,14 @@ def open_model():
 
 
 def test_a_new_shape_neither_reads_the_weights_nor_derives_anything_from_them():
-    model, weights = open_model()
+    model, weights = dynamic_model()
     model(np.ones((2, 64), np.int8))
     with mock.patch.object(weights, "array", None), mock.patch.object(Constant, "derived", None):
         assert (model(np.full((5, 64), 3, np.int8)) == 0).all()
 
 
 def test_what_is_remembered_goes_with_its_model():
-    model, weights = open_model()
+    model, weights = dynamic_model()
     model(np.ones((2, 64), np.int8))
     alive = weakref.ref(weights)
     del model, weights

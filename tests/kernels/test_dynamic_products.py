@@ -22,7 +22,7 @@ def fixed(array):
 
 
 def random_weights(depth, columns, dtype=INT8, per_column=True, seed=0):
-    """Codes, scales, zero points and a bias."""
+    """Quantized values, scales, zero points and a bias."""
     shape = (columns,) if per_column else ()
     scales = np.random.default_rng(seed).uniform(0.001, 0.01, shape).astype(FLOAT32)
     zeros = random_tensor(shape, dtype, seed=seed).array * dtype.type(seed % 2)
@@ -44,11 +44,11 @@ def test_every_tail_and_kind_of_weights(cpu_engine, sizes, dtype, per_column, sh
     rows, depth, columns = sizes
     x = random_tensor((2, rows, depth), seed=seed).array + shift
     b, scales, zeros, bias = weights = random_weights(depth, columns, dtype, per_column, seed)
-    codes, scale, zero = cpu_engine.check(integer.dynamic_quantize, x)
+    stored, scale, zero = cpu_engine.check(integer.dynamic_quantize, x)
     (got,) = cpu_engine.run(integer.dynamic_matmul, x, *map(fixed, weights))
     assert zero == np.rint(-min(x.min(), np.float32(0)) / scale)
-    np.testing.assert_array_equal(codes, np.clip(np.rint(x / scale) + zero, 0, 255))
-    sums = (codes.astype(np.int64) - zero) @ (b.astype(np.int64) - zeros)
+    np.testing.assert_array_equal(stored, np.clip(np.rint(x / scale) + zero, 0, 255))
+    sums = (stored.astype(np.int64) - zero) @ (b.astype(np.int64) - zeros)
     np.testing.assert_array_equal(got, sums.astype(FLOAT32) * (scale * scales) + bias)
 
 
@@ -61,7 +61,7 @@ def test_one_step_does_the_product_its_correction_and_what_follows(cpu_engine, p
     cpu_engine.check(build, *operands)
     *quantizing, last = kernels(cpu_engine, build, *operands)
     assert last.startswith("gemm_i8")
-    # Finding the scale, the zero point and the codes takes three maps. One scale for all weights takes a fourth.
+    # Finding the scale, the zero point and the values takes three maps. One scale for all weights takes a fourth.
     assert sorted(quantizing) == [*["map"] * (3 if per_column else 4), "max_f32_rows", "min_f32_rows"]
 
 
@@ -82,7 +82,7 @@ def test_a_single_row_and_a_single_column_or_none(cpu_engine, shape):
 @pytest.mark.parametrize("dtype", [INT8, UINT8])
 @pytest.mark.parametrize("zero", [0, 255])
 def test_sums_are_exact_before_they_become_floats(cpu_engine, dtype, zero):
-    """The codes and their zero point arrive as inputs, and nearly cancel."""
+    """The quantized values and their zero point arrive as inputs, and nearly cancel."""
     depth, zero = 30_001, np.array(zero + np.iinfo(dtype).min, dtype)
     a, b = np.full((2, depth), zero), np.full((depth, 3), 127, INT8)
     a[:, 0] ^= 1

@@ -11,8 +11,8 @@ from support.engines import Tensor
 def test_depth_multiplier_with_four_scales(engine):
     x = Tensor(np.full((1, 3, 3, 2), [1, 10], np.int8), Quant(1))
     weights = ops.constant(np.ones((1, 3, 3, 4), np.int8), Quant([1, 2, 3, 4], axis=3))
-    (codes,) = engine.run(lambda x: ops.quantize(ops.depthwise_conv2d(x, weights), Quant(9)), x)
-    assert_array_equal(codes.ravel(), [1, 2, 30, 40])
+    (stored,) = engine.run(lambda x: ops.quantize(ops.depthwise_conv2d(x, weights), Quant(9)), x)
+    assert_array_equal(stored.ravel(), [1, 2, 30, 40])
 
 
 def test_quantized_depthwise_on_threads(engine):
@@ -20,8 +20,8 @@ def test_quantized_depthwise_on_threads(engine):
     x = Tensor(np.ones((1, 17, 17, 8), np.int8), Quant(1))
     weights = ops.constant(np.ones((1, 3, 3, 8), np.int8), Quant(1))
     for threads in range(1, 5):
-        (codes,) = engine.run(lambda x: ops.quantize(ops.depthwise_conv2d(x, weights), Quant(1)), x, threads=threads)
-        assert_array_equal(codes, 9)
+        (stored,) = engine.run(lambda x: ops.quantize(ops.depthwise_conv2d(x, weights), Quant(1)), x, threads=threads)
+        assert_array_equal(stored, 9)
 
 
 def test_few_channels(cpu_engine):

@@ -72,9 +72,9 @@ def test_casts(engine, source, target):
 
 
 @pytest.mark.parametrize("dtype", [INT8, UINT8, INT16, UINT16], ids=str)
-def test_one_code_spreads_over_a_long_row(engine, dtype):
-    x, code = np.arange(77, dtype=np.float32), Tensor(np.array(-3).astype(dtype), Quant(0.5, 1))
-    engine.check(lambda *values: elementwise(lambda a, b: a + b, *values), x, code, tolerance=0)
+def test_one_quantized_value_spreads_over_a_long_row(engine, dtype):
+    x, scalar = np.arange(77, dtype=np.float32), Tensor(np.array(-3).astype(dtype), Quant(0.5, 1))
+    engine.check(lambda *values: elementwise(lambda a, b: a + b, *values), x, scalar, tolerance=0)
 
 
 def test_every_half_survives_a_round_trip_and_ties_go_to_even(engine):
@@ -97,11 +97,11 @@ def test_bfloat16_keeps_the_high_half_rounded(engine):
 @pytest.mark.parametrize("quant", [Quant(0.5, 3), Quant([0.5, 2, 0.1], [0, 1, 2], axis=0)], ids=str)
 def test_quantize_and_dequantize(engine, dtype, quant):
     x = np.resize(np.array([0.25, 0.75, -0.25, 1, 3, 63.3, 1e5, -1e5], np.float32), (3, 11))
-    (codes,) = engine.run(lambda x: convert(x, dtype, quant), x)
+    (stored,) = engine.run(lambda x: convert(x, dtype, quant), x)
     scale, zero_point = quant.scale.reshape(-1, 1), quant.zero_point.reshape(-1, 1)
     limits = np.iinfo(dtype)
-    np.testing.assert_array_equal(codes, np.clip(np.rint(x / scale) + zero_point, limits.min, limits.max))
-    engine.check(lambda x: convert(x, FLOAT32), Tensor(codes, quant), tolerance=1e-7)
+    np.testing.assert_array_equal(stored, np.clip(np.rint(x / scale) + zero_point, limits.min, limits.max))
+    engine.check(lambda x: convert(x, FLOAT32), Tensor(stored, quant), tolerance=1e-7)
 
 
 def test_a_fraction_is_true_when_it_chooses_between_integers(engine):

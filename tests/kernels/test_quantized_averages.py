@@ -33,6 +33,6 @@ def test_reduction(cpu_engine, storage, shape, kind, data):
 
 
 @pytest.mark.parametrize("channels", [1, 16])
-def test_a_long_mean_of_extreme_codes(cpu_engine, channels):
+def test_a_long_mean_of_extreme_values(cpu_engine, channels):
     (mean,) = cpu_engine.run(Reduce("mean", (0,)), Tensor(np.full((65536, channels), 127, INT8), Quant(1, -128)))
     assert (mean == 255).all()

@@ -45,9 +45,9 @@ def test_arithmetic_is_within_a_step_and_the_same_everywhere(cpu_engine, data, n
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul"])
 @pytest.mark.parametrize("zeros", [(-128, -128, 127), (127, 127, -128), (127, -128, 0)])
-def test_every_pair_of_codes_at_the_largest_gain(cpu_engine, name, zeros):
-    codes, scale = np.arange(-128, 128).astype(INT8), 1 if name == "mul" else 3.75
-    a, b = Tensor(codes[:, None], Quant(scale, zeros[0])), Tensor(codes, Quant(scale, zeros[1]))
+def test_every_pair_of_values_at_the_largest_scale(cpu_engine, name, zeros):
+    stored, scale = np.arange(-128, 128).astype(INT8), 1 if name == "mul" else 3.75
+    a, b = Tensor(stored[:, None], Quant(scale, zeros[0])), Tensor(stored, Quant(scale, zeros[1]))
     cpu_engine.check(lambda a, b: elementwise(BINARY[name], a, b, dtype=INT8, quant=Quant(1, zeros[2])), a, b)
 
 

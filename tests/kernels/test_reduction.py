@@ -8,7 +8,7 @@ from armrt.ir.primitives import ArgReduce, CumSum, Normalize, Reduce, Softmax
 from armrt.ir.tensor import FLOAT32, INT8, INT32, INT64, UINT8
 from support.tensors import NUMBER_STORAGES, REAL_STORAGES, random_tensor, shapes, storages
 
-numbers, reals = st.sampled_from(NUMBER_STORAGES), st.sampled_from(REAL_STORAGES)
+numbers, floats = st.sampled_from(NUMBER_STORAGES), st.sampled_from(REAL_STORAGES)
 
 
 def one_axis(data, shape):
@@ -77,7 +77,7 @@ def test_cum_sum(engine, data, shape, storage):
     engine.check(CumSum(one_axis(data, shape)), random_tensor(shape, *storage))
 
 
-@given(st.data(), shapes(), reals, st.booleans())
+@given(st.data(), shapes(), floats, st.booleans())
 def test_softmax(engine, data, shape, storage, log):
     engine.check(Softmax(one_axis(data, shape), log), random_tensor(shape, *storage))
 
@@ -87,7 +87,7 @@ def test_softmax_of_large_logits(engine, shape):
     engine.check(lambda x: [Softmax(1)(x), Softmax(1, log=True)(x)], random_tensor(shape).array * 30 + 5000)
 
 
-@given(st.data(), shapes(), reals, st.booleans())
+@given(st.data(), shapes(), floats, st.booleans())
 def test_normalize(engine, data, shape, storage, center):
     engine.check(Normalize(some_axes(data, shape), 1e-3, center), random_tensor(shape, *storage))
 

@@ -23,14 +23,14 @@ def branch(flag, then, otherwise, *operands):
     return If(*graphs).apply(flag, *operands, *captured)
 
 
-def repeat(turns, body, *carried):
-    """Runs `body(turn, *carried)` so many times."""
+def repeat(iterations, body, *carried):
+    """Runs `body(index, *carried)` so many times."""
 
-    def counting(turn, *values):
-        return [layers.add(turn, 1), *body(turn, *values)]
+    def counting(index, *values):
+        return [layers.add(index, 1), *body(index, *values)]
 
     operands = [constant(0, INT32), *carried]
-    graphs, captured = trace([lambda turn, *_: [layers.less(turn, turns)], counting], operands)
+    graphs, captured = trace([lambda index, *_: [layers.less(index, iterations)], counting], operands)
     return While(*graphs).apply(*operands, *captured)[1:]
 
 
@@ -70,7 +70,7 @@ def test_branches_may_return_their_operands(engine, flag):
     engine.check(build, np.bool_(flag), X, Y)
 
 
-@pytest.mark.parametrize("turns", [0, 1, 2, 5])
+@pytest.mark.parametrize("iterations", [0, 1, 2, 5])
 @pytest.mark.parametrize(
     "body",
     [
@@ -82,8 +82,8 @@ def test_branches_may_return_their_operands(engine, flag):
     ],
     ids=["rotate", "swap", "fibonacci", "read after write", "shift"],
 )
-def test_loops_update_all_their_values_at_once(engine, body, turns):
-    engine.check(lambda count, *values: repeat(count, body, *values), np.int32(turns), X, Y, Z)
+def test_loops_update_all_their_values_at_once(engine, body, iterations):
+    engine.check(lambda count, *values: repeat(count, body, *values), np.int32(iterations), X, Y, Z)
 
 
 def test_a_loop_leaves_its_first_value_and_its_captures_intact(engine):
@@ -97,7 +97,7 @@ def test_a_loop_leaves_its_first_value_and_its_captures_intact(engine):
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_a_scan_writes_its_output_in_place(cpu_engine, is_nested):
     def fill(x, row):
-        return repeat(64, lambda turn, whole: [with_row(whole, turn, layers.mul(row, turn))], x)
+        return repeat(64, lambda index, whole: [with_row(whole, index, layers.mul(row, index))], x)
 
     def build(x, row):
         return repeat(2, lambda _, whole: fill(whole, row), x) if is_nested else fill(x, row)

@@ -76,7 +76,7 @@ def test_suppression_at_its_thresholds(options, indices, scores, backend):
 
 
 @pytest.mark.parametrize(
-    ("layer", "formula", "keeps_codes"),
+    ("layer", "formula", "keeps_values"),
     [
         (layers.transpose, np.transpose, True),
         (lambda x: layers.reshape(x, (4, 2, 3)), lambda x: x.reshape(4, 2, 3), True),
@@ -90,10 +90,10 @@ def test_suppression_at_its_thresholds(options, indices, scores, backend):
         (lambda x: layers.pad(x, [(1, 1)] * 2), lambda x: np.pad(x, 1), False),
     ],
 )
-def test_scales_follow_their_elements(layer, formula, keeps_codes):
+def test_scales_follow_their_elements(layer, formula, keeps_values):
     result = layer(TABLE)
     assert_array_equal(numbers_of(result), formula(numbers_of(TABLE)))
-    assert (result.dtype == np.int8) == keeps_codes
+    assert (result.dtype == np.int8) == keeps_values
 
 
 @on_each_backend
@@ -107,5 +107,5 @@ def test_an_embedding_table_is_decoded_after_the_lookup(backend):
 def test_concat_rescales(backend):
     inputs = [((2,), np.int8, Quant(1)), ((1,), np.int8, Quant(0.5, 10))]
     graph = build(lambda *parts: [ops.concat(parts, quant=Quant(0.25, -1)), ops.concat(parts)], *inputs)
-    codes, numbers = armrt.compile(graph, backends=backend, strict=True)([1, 100], [13])
-    assert (codes.tolist(), numbers.tolist()) == ([3, 127, 5], [1, 100, 1.5])
+    stored, numbers = armrt.compile(graph, backends=backend, strict=True)([1, 100], [13])
+    assert (stored.tolist(), numbers.tolist()) == ([3, 127, 5], [1, 100, 1.5])

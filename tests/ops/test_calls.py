@@ -97,9 +97,9 @@ def test_options_may_be_graph_values(backend):
 
 def test_conversions():
     quant = Quant(0.5, -1)
-    codes = ops.quantize([0.25, 0.75, -1000.0, 1000.0], quant)
-    assert_array_equal(codes, np.int8([-1, 1, -128, 127]), strict=True)
-    assert_array_equal(ops.dequantize(codes, quant), np.float32([0, 1, -63.5, 64]), strict=True)
+    stored = ops.quantize([0.25, 0.75, -1000.0, 1000.0], quant)
+    assert_array_equal(stored, np.int8([-1, 1, -128, 127]), strict=True)
+    assert_array_equal(ops.dequantize(stored, quant), np.float32([0, 1, -63.5, 64]), strict=True)
     assert_array_equal(ops.quantize([[1.0, 1.0]], Quant([0.5, 0.25], 10, axis=1), "uint8"), [[12, 14]])
     assert_array_equal(ops.cast(ops.cast([1.00390625, 1.01171875], "bfloat16"), "float32"), [1, 1.015625])
 
@@ -175,7 +175,7 @@ def test_bad_arguments_fail_at_the_call(call, message):
             call(x)
 
 
-def test_a_bad_open_shape_fails_at_the_run_and_names_the_layer():
+def test_a_bad_dynamic_shape_fails_at_the_run_and_names_the_layer():
     model = armrt.compile(build(lambda x: ops.max_pool2d(x, 5), ((1, None, None, 3),)))
     with pytest.raises(InputError, match=r"max_pool2d.*\[1, 4, 4, 3\].*does not fit"):
         model(IMAGE)

@@ -7,11 +7,11 @@ from armrt import InputError, ops
 from support.building import build, on_each_backend
 
 X = np.float32([1, 2, 3])
-on_fixed_and_open_shapes = pytest.mark.parametrize("shape", [(3,), (None,)])
+on_static_and_dynamic_shapes = pytest.mark.parametrize("shape", [(3,), (None,)])
 
 
 @on_each_backend
-@on_fixed_and_open_shapes
+@on_static_and_dynamic_shapes
 def test_if_takes_one_branch(shape, backend):
     def choose(flag, x, index):
         doubled = ops.mul(x, 2)
@@ -23,7 +23,7 @@ def test_if_takes_one_branch(shape, backend):
 
 
 @on_each_backend
-@on_fixed_and_open_shapes
+@on_static_and_dynamic_shapes
 def test_while_with_a_branch_inside(shape, backend):
     def collatz(start, x):
         def step(n, total):
@@ -68,7 +68,7 @@ def test_bad_control_flow(call, message):
 
 
 @on_each_backend
-@on_fixed_and_open_shapes
+@on_static_and_dynamic_shapes
 def test_a_custom_operator_runs_and_is_placed_by_name(shape, backend):
     def sort_in_place(x):
         x.sort()

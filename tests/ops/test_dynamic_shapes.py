@@ -15,18 +15,18 @@ from support.models import normal
 
 IMAGES = [(1, 9, 8), (2, 24, 31), (1, 7, 7), (0, 9, 9), (3, 8, 40), (1, 9, 8)]
 SEQUENCES = [(1, 5), (2, 70), (1, 1), (0, 3), (3, 3), (1, 17)]
-CHANNELS, CODES = 16, Quant(0.03, 3)
+CHANNELS, QUANT = 16, Quant(0.03, 3)
 
 
 def int8(x):
-    return ops.quantize(x, CODES, np.int8)
+    return ops.quantize(x, QUANT, np.int8)
 
 
 def weights(*shape):
     return normal(*shape) / np.sqrt(np.prod(shape[1:]), dtype=np.float32)
 
 
-def codes(*shape):
+def int8_weights(*shape):
     return quantized(weights(*shape), np.int8, symmetric=True)
 
 
@@ -49,13 +49,13 @@ ON_IMAGES = {
     "transposed conv": lambda x: ops.conv_transpose2d(x, weights(8, 4, 4, 16), strides=2, padding="same"),
     "transposed conv of one channel": lambda x: ops.conv_transpose2d(x, weights(1, 3, 3, 16), strides=2),
     "block": block,
-    "int8 conv": lambda x: int8(ops.conv2d(int8(x), codes(32, 3, 3, 16), padding="same")),
-    "int8 strided conv": lambda x: int8(ops.conv2d(int8(x), codes(8, 3, 3, 16), strides=2, padding="same")),
-    "int8 depthwise": lambda x: int8(ops.depthwise_conv2d(int8(x), codes(1, 3, 3, 16), padding="same")),
+    "int8 conv": lambda x: int8(ops.conv2d(int8(x), int8_weights(32, 3, 3, 16), padding="same")),
+    "int8 strided conv": lambda x: int8(ops.conv2d(int8(x), int8_weights(8, 3, 3, 16), strides=2, padding="same")),
+    "int8 depthwise": lambda x: int8(ops.depthwise_conv2d(int8(x), int8_weights(1, 3, 3, 16), padding="same")),
     "int8 strided depthwise": lambda x: int8(
-        ops.depthwise_conv2d(int8(x), codes(1, 3, 3, 16), strides=2, padding="same")
+        ops.depthwise_conv2d(int8(x), int8_weights(1, 3, 3, 16), strides=2, padding="same")
     ),
-    "int8 transposed conv": lambda x: int8(ops.conv_transpose2d(int8(x), codes(8, 2, 2, 16), strides=2)),
+    "int8 transposed conv": lambda x: int8(ops.conv_transpose2d(int8(x), int8_weights(8, 2, 2, 16), strides=2)),
     "int8 pools": lambda x: [int8(pool(int8(x), 2)) for pool in (ops.max_pool2d, ops.average_pool2d)],
     "int8 mean": lambda x: int8(ops.reduce(int8(x), "mean", (1, 2))),
     "max pool": lambda x: ops.max_pool2d(x, 3, strides=2, padding="same"),
@@ -70,7 +70,7 @@ ON_IMAGES = {
 }
 ON_SEQUENCES = {
     "dense": lambda x: ops.gelu(ops.fully_connected(ops.layer_norm(x), weights(40, 16), normal(40))),
-    "int8 dense": lambda x: int8(ops.fully_connected(int8(x), codes(40, 16))),
+    "int8 dense": lambda x: int8(ops.fully_connected(int8(x), int8_weights(40, 16))),
     "attention": attend,
     "products of two inputs": lambda x: [ops.matmul(x, x, transpose_b=True), ops.matmul(x, x, transpose_a=True)],
     "int8 product of two inputs": lambda x: ops.matmul(int8(x), int8(x), transpose_b=True),

@@ -1,4 +1,4 @@
-"""Every public layer against its formula: built, built on an open shape, run at once, and quantized."""
+"""Every public layer against its formula: built, built on a dynamic shape, run at once, and quantized."""
 
 import numpy as np
 import pytest
@@ -48,8 +48,8 @@ def test_built(case, backend):
 
 
 @each(PLAINEST)
-def test_built_on_an_open_shape(case):
-    graph, x = graph_of_case(case, case.operands, is_open=True)
+def test_built_on_a_dynamic_shape(case):
+    graph, x = graph_of_case(case, case.operands, is_dynamic=True)
     assert {node.op.layer for node in graph.nodes()} == {f"ops.{case.name}"}
     check(armrt.compile(graph, backends="reference")(x), case)
 
@@ -73,6 +73,6 @@ def test_quantized_is_within_a_step(case, dtype, backend):
     graph, x = graph_of_case(case, operands, requantized)
     results = listed(armrt.compile(graph, backends=backend, strict=True)(x))
     for result, numbers, quant in zip(results, expected, quants, strict=True):
-        codes = TensorType(numbers.shape, result.dtype, quant).encode(numbers)
-        assert result.shape == codes.shape
-        assert np.abs(result.astype(int) - codes).max(initial=0) <= (quant is not None)
+        stored = TensorType(numbers.shape, result.dtype, quant).encode(numbers)
+        assert result.shape == stored.shape
+        assert np.abs(result.astype(int) - stored).max(initial=0) <= (quant is not None)

@@ -144,12 +144,12 @@ def the_other_way(x, cos, sin):
 
 
 @pytest.mark.parametrize(
-    ("turn", "columns"), [(rotate_half, 8), (rotate_neighbours, 6), (half_by_half, 4), (the_other_way, 8)]
+    ("rotate", "columns"), [(rotate_half, 8), (rotate_neighbours, 6), (half_by_half, 4), (the_other_way, 8)]
 )
-def test_rotary(turn, columns):
+def test_rotary(rotate, columns):
     tables = normal(2, 1, 5, columns), normal(2, 1, 5, columns, seed=1)
-    steps = steps_of(lambda x, cos, sin: turn(ly.move_axis(x, 2, 1), cos, sin), normal(2, 5, 4, 8), *tables)
-    assert ("rotary" in steps and "concat" not in steps) == (turn is not the_other_way)
+    steps = steps_of(lambda x, cos, sin: rotate(ly.move_axis(x, 2, 1), cos, sin), normal(2, 5, 4, 8), *tables)
+    assert ("rotary" in steps and "concat" not in steps) == (rotate is not the_other_way)
 
 
 def test_a_decoder_of_dynamic_lengths_copies_its_cache_once():

@@ -24,11 +24,11 @@ def nodes_of(name, shape):
         ("shufflenet_qlinear", (1, 3, 224, 224), 1 + 16),  # each of its channel shuffles is one
     ],
 )
-def test_a_channels_first_network_keeps_transposes_only_at_its_ends(name, shape, transposes):
+def test_a_channels_first_network_keeps_transposes_only_at_its_inputs_and_outputs(name, shape, transposes):
     assert sum(isinstance(node.op, primitives.Transpose) for node in nodes_of(name, shape)) == transposes
 
 
-def test_a_qdq_network_moves_only_codes():
+def test_a_qdq_network_moves_only_integers():
     movers = primitives.Concat | primitives.Transpose | primitives.Slice | primitives.Pool
     nodes = nodes_of("shufflenet_qlinear", (1, 3, 224, 224))
     assert {node.outputs[0].dtype.itemsize for node in nodes if isinstance(node.op, movers)} == {1}

@@ -20,7 +20,7 @@ from support.random_graphs import peak_bytes, random_inputs
 
 IMAGE = TensorType((1, 8, 12, 4))
 QUANT, OTHER = Quant(0.03, -5), Quant(0.011, 7)
-CODES = TensorType(IMAGE.shape, INT8, QUANT)
+QUANTIZED = TensorType(IMAGE.shape, INT8, QUANT)
 PLAIN = ((1, 1), (1, 1), ((0, 0), (0, 0)))
 first, last = primitives.Transpose((0, 3, 1, 2)), primitives.Transpose((0, 2, 3, 1))
 
@@ -42,7 +42,7 @@ def add(a, b):
     return elementwise(lambda a, b: a + b, a, b)
 
 
-def real(x):
+def dequantized(x):
     return convert(x, FLOAT32)
 
 
@@ -148,7 +148,7 @@ FLOAT_CASES = {
     "uneven gather": (lambda x: primitives.Gather(2)(x, constant([[0], [1], [5]])), "gather"),
     "broadcast": (lambda x: add(x, primitives.Slice((0,) * 4, (0, 1, 1, 0), x.shape)(mean(x))), "reduce map"),
     "map across a reshape": (lambda x: relu(add(primitives.Reshape((96, 4))(conv(x)), floats(4))), "conv map reshape"),
-    "not through half precision": (lambda x: real(convert(x, FLOAT16)), "map map"),
+    "not through half precision": (lambda x: dequantized(convert(x, FLOAT16)), "map map"),
     "layer norm": (torch_layer_norm, "normalize"),
     "keras layer norm": (keras_layer_norm, "normalize map"),
     "rms norm": (rms_norm, "normalize"),
@@ -166,23 +166,26 @@ FLOAT_CASES = {
     "one transpose for two": (lambda x: (relu(first(x)), add(first(x), floats(12))), "transpose map map"),
 }
 QUANTIZED_CASES = {
-    "round trip": (lambda x: convert(real(x), INT8, QUANT), ""),
+    "round trip": (lambda x: convert(dequantized(x), INT8, QUANT), ""),
     "through uint8": (lambda x: convert(convert(x, UINT8, Quant(0.03, 123)), INT8, QUANT), ""),
     "reinterprets": (
         lambda x: primitives.Reinterpret(INT8, QUANT)(first(primitives.Reinterpret(INT8)(x))),
         "transpose",
     ),
-    "max pool": (lambda x: convert(pool("max")(pad(real(x))), INT8, QUANT), "pad pool"),
-    "not a pad off the grid": (lambda x: pad(real(x), 0.01), "map pad"),
-    "concat": (lambda x: convert(first(primitives.Concat(1)(real(x), real(x))), INT8, QUANT), "concat transpose"),
-    "softmax": (lambda x: primitives.Softmax(3)(real(x)), "softmax"),
+    "max pool": (lambda x: convert(pool("max")(pad(dequantized(x))), INT8, QUANT), "pad pool"),
+    "not a pad off the grid": (lambda x: pad(dequantized(x), 0.01), "map pad"),
+    "concat": (
+        lambda x: convert(first(primitives.Concat(1)(dequantized(x), dequantized(x))), INT8, QUANT),
+        "concat transpose",
+    ),
+    "softmax": (lambda x: primitives.Softmax(3)(dequantized(x)), "softmax"),
     "product": (
-        lambda x: primitives.MatMul()(real(x), primitives.Transpose((0, 1, 3, 2))(real(x))),
+        lambda x: primitives.MatMul()(dequantized(x), primitives.Transpose((0, 1, 3, 2))(dequantized(x))),
         "transpose matmul",
     ),
-    "not with float weights": (lambda x: conv(real(x)), "map conv"),
+    "not with float weights": (lambda x: conv(dequantized(x)), "map conv"),
     "pad of the zero point": (lambda x: conv(pad(x)), "conv"),
-    "not a scale into codes": (lambda x: batch_norm(conv(x)), "conv map"),
+    "not a scale into int8": (lambda x: batch_norm(conv(x)), "conv map"),
 }
 
 
@@ -199,7 +202,7 @@ def test_float_graphs(case):
 @pytest.mark.parametrize("case", QUANTIZED_CASES)
 def test_quantized_graphs(case):
     build, left = QUANTIZED_CASES[case]
-    assert names(optimized(build, CODES)) == left
+    assert names(optimized(build, QUANTIZED)) == left
 
 
 @pytest.mark.parametrize(("narrow", "wide"), [(FLOAT16, FLOAT32), (INT8, INT32), (UINT8, FLOAT32)])
@@ -209,11 +212,11 @@ def test_inverse_conversions_cancel(narrow, wide):
 
 def test_a_table_keeps_the_rounding_between_its_maps():
     def build(x):
-        root = elementwise(lambda a: call("sqrt", a), x, dtype=INT8, quant=OTHER)  # NaN for half the codes
+        root = elementwise(lambda a: call("sqrt", a), x, dtype=INT8, quant=OTHER)  # NaN for half the values
         return elementwise(lambda a, b: a * b, x, root, dtype=INT8, quant=QUANT)
 
-    every_code = np.arange(-128, 128, dtype=np.int8)
-    assert names(optimized(build, CODES.with_shape((256,)), [every_code])) == "map"
+    every_value = np.arange(-128, 128, dtype=np.int8)
+    assert names(optimized(build, QUANTIZED.with_shape((256,)), [every_value])) == "map"
 
 
 X = operand(0)

@@ -17,7 +17,7 @@ TABLES = {
     "mirrored pad": (lambda x: ops.pad(x, [(0, VAST - 9)], "reflect"), (2,)),
     "resize": (lambda x: ops.resize(x, (1, VAST)), (1, 1, 1, 1)),
     "fourier": (lambda x: layers.rfft(x, [1 << 30]), (4,)),
-    "fourier's turns": (lambda x: layers.rfft(x, [1 << 24]), (4,)),
+    "fourier's twiddle factors": (lambda x: layers.rfft(x, [1 << 24]), (4,)),
 }
 
 

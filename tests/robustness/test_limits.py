@@ -83,11 +83,11 @@ def test_large_weights_may_fold_into_larger_ones():
     assert ops.pad(weights, [(0, 1 << 13), (0, 0)]).constant
 
 
-@pytest.mark.parametrize("turn", ["Concat<axis=0>(a, x)", "Add(a, one)"])
-def test_loops_that_are_unrolled_count_as_layers(turn):
-    loop = f"""(float[1] x) => (float[N] y) {{ y = Loop(turns, , one) <body = b (int64 i, bool c, float[N] a)
-        => (bool d, float[M] z) {{ d = Identity(c) z = {turn} }}> }}"""
-    model = model_of(loop, turns=16, one=np.float32([1]))
+@pytest.mark.parametrize("step", ["Concat<axis=0>(a, x)", "Add(a, one)"])
+def test_loops_that_are_unrolled_count_as_layers(step):
+    loop = f"""(float[1] x) => (float[N] y) {{ y = Loop(count, , one) <body = b (int64 i, bool c, float[N] a)
+        => (bool d, float[M] z) {{ d = Identity(c) z = {step} }}> }}"""
+    model = model_of(loop, count=16, one=np.float32([1]))
     assert load(model)([1.0]).sum() == 17
     with (
         mock.patch("armrt._support.budget.MOST_LAYERS", 20),

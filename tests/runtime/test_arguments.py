@@ -74,7 +74,7 @@ def test_a_buffer_is_read_in_place_and_let_go(negate, kind):
         assert_array_equal(negate(BUFFERS[kind](memory)), -SQUARE)
 
 
-def test_plain_bytes_may_be_unaligned_and_settle_one_open_size():
+def test_plain_bytes_may_be_unaligned_and_decide_one_dynamic_size():
     data = memoryview(b"\0" + SQUARE.tobytes())[1:]
     assert_array_equal(armrt.compile(build(ops.neg, ((None, 2),)))(data), -SQUARE)
     with pytest.raises(InputError, match="16 bytes do not make"):

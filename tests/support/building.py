@@ -29,7 +29,7 @@ def run(function, *arrays, backend):
 
 
 def quant_for(numbers, dtype, symmetric=False):
-    """The quantization that spreads `numbers` and zero over all the codes."""
+    """The quantization that spreads `numbers` and zero over the whole integer range."""
     limits, low, high = np.iinfo(dtype), min(np.min(numbers, initial=0), -1e-3), np.max(numbers, initial=0)
     if symmetric or limits.bits > 8:
         return Quant(max(-low, high) / (2 ** (min(limits.bits, 16) - 1) - 1), 128 * (limits.min == 0))
@@ -63,7 +63,7 @@ def quantized_operands(case, dtype):
     return operands
 
 
-def graph_of_case(case, operands, finish=lambda results: results, is_open=False):
+def graph_of_case(case, operands, finish=lambda results: results, is_dynamic=False):
     """A graph that takes the case's first tensor as its input, and what to call it with."""
     tensors = []
     replace_leaves(operands, lambda x: tensors.append(x) if hasattr(x, "dtype") else None)
@@ -73,5 +73,5 @@ def graph_of_case(case, operands, finish=lambda results: results, is_open=False)
         given = replace_leaves(operands, lambda leaf: x if leaf is tensors[0] else leaf)
         return finish(listed(getattr(ops, case.name)(*given, **case.options)))
 
-    shape = (None, *first.shape[1:]) if is_open and first.shape else first.shape
+    shape = (None, *first.shape[1:]) if is_dynamic and first.shape else first.shape
     return build(function, (shape, first.dtype, first.quant)), first.array()

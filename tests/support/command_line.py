@@ -58,7 +58,7 @@ def saved(name, data):
 
 
 def copier(shape, dtype="float32", *quant, name="x"):
-    """A model whose output shows what it was fed. A size of -1 is open."""
+    """A model whose output shows what it was fed. A size of -1 is dynamic."""
     x = feed(np.zeros(np.abs(shape), dtype), *quant, shape=shape, name=name)
     return saved("copier.tflite", write(Operator("MAXIMUM", [x, x], [Tensor(dtype, shape, *quant, name="y")])))
 

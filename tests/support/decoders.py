@@ -3,7 +3,7 @@
 import numpy as np
 
 from support.models import normal
-from support.onnx_writer import codes, model_of
+from support.onnx_writer import model_of, random_integers
 
 _CACHE = "float[batch, 2, {}, head_size]"
 _PRODUCT = "com.microsoft.MatMulNBits<K=64, N={}, block_size=32>"
@@ -37,13 +37,13 @@ def genai_decoder(vocabulary=50, layers=2, positions=128):
         one=np.int64([1]),
         second=np.int64(1),
         flat=np.int64([vocabulary, 32]),
-        table=codes(vocabulary, 2, 16),
+        table=random_integers(vocabulary, 2, 16),
         table_scales=normal(vocabulary, 2) / 64,
         qkv_scales=normal(128, 2) / 16,
         gain=normal(64),
         cos=np.cos(angles),
         sin=np.sin(angles),
-        **{f"qkv_values{i}": np.roll(codes(128, 2, 16), i) for i in range(layers)},
+        **{f"qkv_values{i}": np.roll(random_integers(128, 2, 16), i) for i in range(layers)},
     )
 
 

@@ -54,7 +54,7 @@ def check(model, *feeds, steps=0, tolerance=1e-4):
     return loaded
 
 
-def codes(*shape, dtype=np.uint8, limit=None):
-    """Random codes. A `limit` on int8 weights keeps onnxruntime's AVX2 kernels from saturating."""
+def random_integers(*shape, dtype=np.uint8, limit=None):
+    """Random quantized values. A `limit` on int8 weights keeps onnxruntime's AVX2 kernels from saturating."""
     low, high = (-limit, limit) if limit else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.random.default_rng(shape).integers(low, high, shape, dtype, endpoint=True)

@@ -42,7 +42,7 @@ _LARGEST = 4000  # elements
 
 
 def random_graph(seed, quantized=False, size=12):
-    """A settled graph of `size` layers. If `quantized`, most of its tensors are 8-bit."""
+    """A static graph of `size` layers. If `quantized`, most of its tensors are 8-bit."""
     return _Builder(seed, quantized).build(size)
 
 
@@ -55,13 +55,13 @@ class _Builder:
     def __init__(self, seed, quantized):
         self.random = np.random.default_rng(seed)
         self.quantized = quantized
-        self.codes = self.pick([INT8, UINT8])
+        self.integer_type = self.pick([INT8, UINT8])
         self.values = []
 
     def build(self, size):
         graph = Graph()
         shape = (self.between(1, 2), self.between(1, 8), self.between(1, 8), self.between(1, 8))
-        storage = (self.codes, self.quant()) if self.quantized else ()
+        storage = (self.integer_type, self.quant()) if self.quantized else ()
         self.values.append(graph.input("x", shape, *storage))
         layers = [getattr(self, name) for name in sorted(vars(_Builder)) if name.startswith("add_")]
         layers += [self.add_conv, self.add_unary, self.add_binary, self.add_per_channel, self.add_transpose]
@@ -84,7 +84,7 @@ class _Builder:
         return items[self.between(0, len(items) - 1)]
 
     def quant(self):
-        return Quant(self.pick(SCALES), self.pick([0, -11]) + (128 if self.codes == UINT8 else 0))
+        return Quant(self.pick(SCALES), self.pick([0, -11]) + (128 if self.integer_type == UINT8 else 0))
 
     def floats(self, shape, scale=1.0):
         return constant(self.random.normal(size=shape) * scale, np.float32)
@@ -92,7 +92,7 @@ class _Builder:
     def stored(self, x):
         if not self.quantized or x.quant or self.chance(0.15):
             return x
-        return convert(x, self.codes, self.quant())
+        return convert(x, self.integer_type, self.quant())
 
     def parameters(self, x, shape, axis):
         """Weights whose outputs lie along `axis`, and perhaps a bias."""

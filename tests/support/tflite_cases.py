@@ -29,7 +29,7 @@ def check(main, *others, backend, calls=1, kernels="BUILTIN_REF", steps=1, toler
 
 
 class Maker:
-    """Makes seeded random tensors. One seed gives the same real numbers in each `form`.
+    """Makes seeded random tensors. One seed gives the same floats in each `form`.
 
     The forms are "float32", "int8" (weights per channel), "uint8", "int16" (int8 weights), "dynamic"
     (float32 with int8 weights), and the plain integers "int32" and "int64".
@@ -62,7 +62,7 @@ class Maker:
         return scale, int(np.iinfo(self.dtype).min - round(low / scale))
 
     @staticmethod
-    def _codes(numbers, dtype, scale, zero_point):
+    def _quantized(numbers, dtype, scale, zero_point):
         limits = np.iinfo(dtype)
         return np.asarray(np.clip(np.rint(numbers / scale) + zero_point, limits.min, limits.max)).astype(dtype)
 
@@ -72,7 +72,7 @@ class Maker:
         if not self.is_quantized:
             return make(numbers.astype(self.dtype))
         quant = (like.scale, like.zero_point) if like else self._quant(low, high)
-        return make(self._codes(numbers, self.dtype, *quant), *quant)
+        return make(self._quantized(numbers, self.dtype, *quant), *quant)
 
     def constant(self, shape, low=-4.0, high=4.0, like=None):
         return self.x(shape, low, high, like, const)
@@ -86,16 +86,16 @@ class Maker:
             return const(numbers.astype("float32"))
         if self.form == "uint8":
             quant = self._quant(-1, 1)
-            return const(self._codes(numbers, "uint8", *quant), *quant)
+            return const(self._quantized(numbers, "uint8", *quant), *quant)
         scale = spread / 127
-        return const(self._codes(numbers, "int8", scale.reshape(along), 0), scale, 0, axis or 0)
+        return const(self._quantized(numbers, "int8", scale.reshape(along), 0), scale, 0, axis or 0)
 
     def bias(self, count, x, weights):
         numbers = self.rng.uniform(-2, 2, count)
         if not self.is_quantized:
             return const(numbers.astype("float32"))
         scale = np.float32(x.scale) * np.float32(weights.scale)
-        return const(self._codes(numbers, "int64" if self.form == "int16" else "int32", scale, 0), scale)
+        return const(self._quantized(numbers, "int64" if self.form == "int16" else "int32", scale, 0), scale)
 
     def y(self, like=None, between=None):
         """An output: quantized `like` another tensor, exactly `between` two numbers, or to fit its float results."""

@@ -23,7 +23,7 @@ _SHARED_OPTIONS = {
 
 @dataclass(eq=False)
 class Tensor:
-    """`dtype` is the schema's name for it, in either case. A -1 in `shape` is an open dimension."""
+    """`dtype` is the schema's name for it, in either case. A -1 in `shape` is a dynamic dimension."""
 
     dtype: str = "float32"
     shape: tuple = ()

@@ -58,7 +58,7 @@ def test_a_refused_export_lists_every_layer_and_keeps_the_target(tmp_path, capsy
     assert target.read_bytes() == b"earlier"
 
 
-def test_open_dimensions_are_exported_once_they_are_given(tmp_path, capsys):
+def test_dynamic_dimensions_are_exported_once_they_are_given(tmp_path, capsys):
     armrt.compile(build(ops.relu, ((None, 4), X.dtype))).save(tmp_path / "in.armrt")
     command = ["convert", str(tmp_path / "in.armrt"), str(tmp_path / "out.tosa")]
     assert main(command) != 0

@@ -219,7 +219,7 @@ def test_places_in_the_bars_are_clipped_to_the_frame():
     assert prepare.to_frame((0, 0, 80, 80), noise(20, 40, 3)).tolist() == [0, 0, 40, 20]
 
 
-def test_an_open_input_needs_a_size():
+def test_a_dynamic_input_needs_a_size():
     assert levels((None, 3, None, None), input_size=(8, 6))(noise(4, 4, 3)).shape == (1, 3, 6, 8)
     with pytest.raises(InputError, match="input_size="):
         levels((None, 3, None, None))

@@ -13,8 +13,8 @@ cdef extern from "micro/attention.h" nogil:
 
 
 cdef struct Settings:
-    Py_ssize_t turn
-    Py_ssize_t rows, length, size  # the first `size` of a row's `length` elements are turned
+    Py_ssize_t rotate
+    Py_ssize_t rows, length, size  # the first `size` of a row's `length` elements are rotated
     Py_ssize_t table_rows, table_columns
 
 
@@ -31,7 +31,7 @@ cdef inline Work reshape(void *arguments, const Machine *machine) noexcept nogil
 cdef inline int task(const void *arguments, char *const *operands, Py_ssize_t index, char *scratch) noexcept nogil:
     cdef const Plan *plan = <const Plan *>arguments
     cdef Settings given = plan.given
-    cdef rotary_function turn = <rotary_function>micro(given.turn).function
+    cdef rotary_function rotate = <rotary_function>micro(given.rotate).function
     cdef const float *cosines = <const float *>operands[1]
     cdef const float *sines = <const float *>operands[2]
     cdef const float *source
@@ -43,7 +43,7 @@ cdef inline int task(const void *arguments, char *const *operands, Py_ssize_t in
             return 1
         source, to = <const float *>operands[0] + row * given.length, <float *>operands[4] + row * given.length
         at = position * given.table_columns
-        turn(to, source, cosines + at, sines + at, given.size, given.table_columns)
+        rotate(to, source, cosines + at, sines + at, given.size, given.table_columns)
         if to != source and given.size < given.length:
             memcpy(to + given.size, source + given.size, (given.length - given.size) * sizeof(float))
     return 0

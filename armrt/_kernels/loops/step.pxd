@@ -43,7 +43,7 @@ cdef struct Work:
     Py_ssize_t scratch_bytes  # for each thread
 
 
-cdef struct Axis:  # a window's way along one axis
+cdef struct Axis:  # the geometry of a window along one axis
     Py_ssize_t size, positions  # of the input, and of the output
     Py_ssize_t window, stride, dilation
     Py_ssize_t before, after  # padding

@@ -23,7 +23,7 @@ typedef struct {
 
 typedef void (*attention_function)(const attention_job *job);
 
-/* Turns the pairs among the first `size` elements of a row, by one row of each table. It may work in place.
+/* Rotates the pairs among the first `size` elements of a row, by one row of each table. It may work in place.
  * The tables have `columns` entries: one for each pair, or one for each element. */
 typedef void (*rotary_function)(float *to, const float *from, const float *cosines, const float *sines, size_t size,
                                 size_t columns);

@@ -7,10 +7,10 @@
 #include "table.h"
 
 /* Each array has the real parts of its `half` or 2 * `half` numbers, and then the imaginary parts. */
-static void pass(float *restrict to, const float *restrict from, const float *restrict turns, size_t half) {
+static void pass(float *restrict to, const float *restrict from, const float *restrict twiddles, size_t half) {
   for (size_t i = 0; i < half; i++) {
     const float a_real = from[i], b_real = from[half + i], a_imag = from[2 * half + i], b_imag = from[3 * half + i];
-    const float real = a_real - b_real, imag = a_imag - b_imag, cosine = turns[i], sine = turns[half + i];
+    const float real = a_real - b_real, imag = a_imag - b_imag, cosine = twiddles[i], sine = twiddles[half + i];
     to[2 * i] = a_real + b_real, to[2 * i + 1] = real * cosine - imag * sine;
     to[2 * (half + i)] = a_imag + b_imag, to[2 * (half + i) + 1] = real * sine + imag * cosine;
   }
@@ -20,23 +20,23 @@ static void pass(float *restrict to, const float *restrict from, const float *re
 typedef struct {
   int32_t place, mirror;
   float cosine, sine;
-} bin_recipe;
+} bin_source;
 
-/* The parameters are the sources of each bin, then the turns of each pass. Scratch holds two signals. */
+/* The parameters are the sources of each bin, then the twiddle factors of each pass. Scratch holds two signals. */
 static void fft_f32_rows(void *out, const void *in, size_t count, const line_shape *shape) {
   const size_t size = shape->length / 2;
-  const bin_recipe *bins = shape->parameters;
+  const bin_source *bins = shape->parameters;
   const float *signal = in;
   for (float *to = out; count; count--, signal += 2 * size) {
     float *now = shape->scratch, *next = now + 2 * size;
-    const float *turns = (const float *)(bins + size + 1);
+    const float *twiddles = (const float *)(bins + size + 1);
     for (size_t i = 0; i < size; i++) now[i] = signal[2 * i], now[size + i] = signal[2 * i + 1];
-    for (size_t done = 1; done < size; done *= 2, turns += size) {
+    for (size_t done = 1; done < size; done *= 2, twiddles += size) {
       float *spare = now;
-      pass(next, now, turns, size / 2);
+      pass(next, now, twiddles, size / 2);
       now = next, next = spare;
     }
-    NOT_UNROLLED for (const bin_recipe *bin = bins; bin <= bins + size; bin++) {
+    NOT_UNROLLED for (const bin_source *bin = bins; bin <= bins + size; bin++) {
       const float *z = now + bin->place, *mirror = now + bin->mirror;
       const float odd_real = z[size] + mirror[size], odd_imag = *mirror - *z;
       *to++ = (*z + *mirror + (odd_real * bin->cosine - odd_imag * bin->sine)) / 2;

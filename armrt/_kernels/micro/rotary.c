@@ -17,8 +17,8 @@ static void rotary_halves_f32(ROTARY) {
 }
 
 /* With a constant `step`, compilers turn this into loads and stores that part and merge neighbours. */
-INLINE void turn_neighbours(float *to, const float *from, const float *cosines, const float *sines, size_t pairs,
-                            size_t step) {
+INLINE void rotate_neighbours(float *to, const float *from, const float *cosines, const float *sines, size_t pairs,
+                              size_t step) {
   for (size_t i = 0; i < pairs; i++) {
     const float a = from[2 * i], b = from[2 * i + 1];
     const float first = a * cosines[step * i] - b * sines[step * i];
@@ -28,8 +28,8 @@ INLINE void turn_neighbours(float *to, const float *from, const float *cosines, 
 }
 
 static void rotary_interleaved_f32(ROTARY) {
-  if (columns == size) turn_neighbours(to, from, cosines, sines, size / 2, 2);
-  else turn_neighbours(to, from, cosines, sines, size / 2, 1);
+  if (columns == size) rotate_neighbours(to, from, cosines, sines, size / 2, 2);
+  else rotate_neighbours(to, from, cosines, sines, size / 2, 1);
 }
 
 #define LIST(name) KERNEL(#name, name, 0, 0, 0)

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> Report:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "device= has no effect")  # it is for one side alone
+        warnings.filterwarnings("ignore", "device= has no effect")  # only one of the two models may use it
         model = load_model(arguments)
         exact = {"backends": arguments.against, "precision": "fp32"}
         reference = armrt.load(arguments.model, **load_options(arguments) | exact)

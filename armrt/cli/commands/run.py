@@ -124,7 +124,7 @@ def _detections(
 
 
 def _own_labels(model: Model, classes: int) -> Sequence[str]:
-    """The user cannot mend the labels inside a model, so those that do not fit only cost the names."""
+    """Labels inside a model that do not fit its classes are no error, since the user cannot fix them."""
     own = model.labels or ()
     try:
         class_names(own, classes)

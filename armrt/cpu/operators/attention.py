@@ -48,7 +48,7 @@ def rotary(op: Rotary, layer: Layer) -> Value:
     x, cosines, sines, positions = layer.inputs
     name = "rotary_interleaved_f32" if op.interleaved else "rotary_halves_f32"
     settings = {
-        "turn": layer.machine.number_of(name),
+        "rotate": layer.machine.number_of(name),
         "rows": positions.type.size,
         "length": x.shape[-1],
         "size": op.size,

@@ -31,13 +31,13 @@ def _dequantized(x: Value) -> Value:
     if x.constant or x.quant is None:
         return convert(x, FLOAT32)
     stored = Reinterpret(x.dtype)(x)
-    return elementwise(lambda code, scale, zero: (code - zero) * scale, stored, *_parameters(x.quant, x.rank))
+    return elementwise(lambda value, scale, zero: (value - zero) * scale, stored, *_parameters(x.quant, x.rank))
 
 
 def _quantized(x: Value, dtype: DType, quant: Quant) -> Value:
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     stored = elementwise(
-        lambda real, scale, zero: clamp(to_int(call("round", real / scale) + zero), low, high),
+        lambda value, scale, zero: clamp(to_int(call("round", value / scale) + zero), low, high),
         x,
         *_parameters(quant, x.rank),
         dtype=dtype,
@@ -48,7 +48,7 @@ def _quantized(x: Value, dtype: DType, quant: Quant) -> Value:
 @lowers(FlipSign)
 def flip_sign(op: FlipSign, layer: Layer) -> Value:
     (x,), (output,) = layer.inputs, layer.outputs
-    stored = elementwise(lambda code: call("bit_xor", code, 128), Reinterpret(x.dtype)(x), dtype=output.dtype)
+    stored = elementwise(lambda value: call("bit_xor", value, 128), Reinterpret(x.dtype)(x), dtype=output.dtype)
     return Reinterpret(output.dtype, output.quant)(stored)
 
 

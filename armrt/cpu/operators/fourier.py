@@ -20,10 +20,10 @@ def _tables(length: int) -> Array:
     passes, bins = size.bit_length() - 1, np.arange(size + 1)
     places = np.arange(size, dtype=INT32).reshape((2,) * passes).T.ravel()  # each with its bits reversed
     angles = -2 * np.pi * bins / length
-    turns = [wave(angles).astype(FLOAT32).view(INT32) for wave in (np.cos, np.sin)]
-    sources = np.stack([places[bins % size], places[-bins % size], *turns], axis=1)
+    twiddles = [wave(angles).astype(FLOAT32).view(INT32) for wave in (np.cos, np.sin)]
+    sources = np.stack([places[bins % size], places[-bins % size], *twiddles], axis=1)
     pairs = bins[: size // 2]
-    by_pass = [wave[pairs >> done << (done + 1)] for done in range(passes) for wave in turns]
+    by_pass = [wave[pairs >> done << (done + 1)] for done in range(passes) for wave in twiddles]
     return np.concatenate([sources.ravel(), *by_pass])
 
 

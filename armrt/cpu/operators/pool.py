@@ -18,7 +18,7 @@ _COUNTED = -1
 
 
 class Sweep(NamedTuple):
-    """A window's way along one axis of the input."""
+    """The geometry of a window along one axis of the input."""
 
     size: int
     positions: int

@@ -134,7 +134,7 @@ def dynamic_conv(op: DynamicConv, layer: Layer) -> Value | None:
 
 @lowers(DynamicMatMul, takes_epilogue=True)
 def dynamic_matmul(op: DynamicMatMul, layer: Layer) -> Value:
-    """The kernel subtracts stored values, so each must stand for itself once it is int8."""
+    """The kernel subtracts the zero point as it is stored, so it and the input must be int8 with a scale of 1."""
     a, zero_point = layer.inputs[0], layer.inputs[4]
     is_plain = all((x.dtype, x.quant) == (INT8, Quant(1)) for x in map(signed, (a, zero_point)))
     return (_matmul(op, layer) if is_plain else None) or op.expanded(*layer.inputs)

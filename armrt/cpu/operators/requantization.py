@@ -43,7 +43,7 @@ class Sums:
 class Finishing(NamedTuple):
     output: TensorType
     rows: Sequence[Value]
-    """Of channel data, each int32 [1 or matrices, outputs]."""
+    """The rows of the channel data, each int32 [1 or matrices, outputs]."""
     epilogue: Epilogue
     bounds: Sequence[int] = (0, 0)
     residual: Sequence[int] = _NO_BLEND
@@ -67,7 +67,7 @@ def _row(entries: Value) -> Value:
 
 
 def _bias_steps(sums: Sums) -> Array:
-    """The bias in units of the sums. Converters give it that scale, and then it stays exactly as it is."""
+    """The bias in units of the sums. Quantizers usually give it that scale, and then it is unchanged."""
     if sums.bias is None:
         return np.zeros(1)
     values, quant = sums.bias.array(), sums.bias.quant
@@ -98,7 +98,7 @@ def _with_small_biases(bias: Array, scales: Array, largest_sum: int, shift: int)
 
 @remembered
 def _requantizing(sums: Sums, op: Map) -> Finishing | None:
-    """If the map only clamps and quantizes, and 32 bits are sure to be enough. The output has no shape yet."""
+    """The integer form of a map that only clamps and quantizes, if it fits 32 bits. Its output has no shape yet."""
     if split_clamp(op.expr)[0] is not operand(0) or not is_int8(output_of(op)):
         return None
     scale, zero_point = scale_and_zero(output_of(op))

@@ -45,13 +45,13 @@ class _Arithmetic(NamedTuple):
     points: DType
     sums: DType
     transforms: dict[int, Array]
-    """Of the filters, by tile size. They match the micro-kernels."""
+    """The transforms of the filters, by tile size. They match the micro-kernels."""
     least_channels: int = 8
     transform_cost: float = 7
     """For each point and channel."""
     direct_cost: float = 1
     fetch_cost: float = 20
-    """Of a transformed weight that does not stay in cache: a board's arithmetic over its bandwidth, less an overlap."""
+    """For each transformed weight that must come from memory, because the weights do not stay in cache."""
 
 
 _SMALL_TILE = _interpolating(0, 1, -1) * [[-1], [1], [1], [1]]

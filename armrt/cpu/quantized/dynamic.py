@@ -24,7 +24,7 @@ def _is_always(x: Value, number: float) -> bool:
 
 
 def _split_scale(scale: Value, weights: Value) -> tuple[Value, Value]:
-    """Where `scale` is the input's times a constant for each column: the former, and the weights under the latter."""
+    """If `scale` is the input's scale times a constant for each column, moves those constants into the weights."""
     assert weights.quant is not None
     if scale.node and scale.op == Map(_SCALED) and len(scale.node.inputs) == 2 and (weights.quant.scale == 1).all():
         for single, row in (scale.node.inputs, scale.node.inputs[::-1]):

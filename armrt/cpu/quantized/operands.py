@@ -16,13 +16,13 @@ from armrt.ir.tensor import INT32, UINT8, Array, DType, Quant, Shape, TensorType
 
 LARGEST_PRODUCT = 255 * 255
 LONGEST_SUM = 2**31 // LARGEST_PRODUCT
-"""So many products always fit in 32 bits."""
+"""A sum of this many products always fits in 32 bits."""
 FEWEST_KEPT_WEIGHTS = 1024
 """Under a float input, fewer 8-bit weights than this are not worth the steps, and become floats."""
 
 
 def is_quantized(tensor: TensorType, itemsize: int = 1, axis: int | None = None) -> bool:
-    """Whether it is quantized as a whole or along `axis`, in elements of this size of which one stands for zero."""
+    """Whether it is quantized per tensor or along `axis`, with this item size and zero points that its type holds."""
     quant = tensor.quant
     if quant is None or tensor.dtype.itemsize != itemsize or quant.axis not in (None, axis):
         return False

@@ -62,7 +62,7 @@ def _is_flip(x: Value) -> bool:
 
 @rule(primitives.Map)
 def _write_signed(op: primitives.Map, node: Node, uses: Uses) -> Value | None:
-    """Where an integer kernel may be what stores the result."""
+    """Makes a map store int8 and then flip it to uint8, if an integer kernel might run that map."""
     (output,) = node.outputs
     if not is_unsigned(output) or not (len(node.inputs) == 2 or isinstance(node.inputs[0].op, _SUMS)):
         return None

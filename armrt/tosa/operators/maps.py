@@ -12,7 +12,7 @@ from armrt.ir.primitives import Fused, Map
 from armrt.ir.primitives.expression import Expr, operand, split_clamp, walk
 from armrt.ir.tensor import BOOL, FLOAT32, INT8, INT32, TensorType
 from armrt.tosa.division import divide, multiply, reciprocal, square_root
-from armrt.tosa.numbers import PLAIN_INTEGERS, Numbers, byte_step, held, held_dtype, real, stored, truth, widened
+from armrt.tosa.numbers import PLAIN_INTEGERS, Numbers, as_floats, byte_step, held, held_dtype, stored, truth, widened
 from armrt.tosa.operators.table import LOWERINGS, Layer, lowers
 from armrt.tosa.tensors import Tensor, apply, broadcast, cast, clamp, constant, elementwise, known, need
 
@@ -73,14 +73,14 @@ def _in_floats(expr: Expr, inputs: Sequence[Numbers]) -> Numbers:
         need(part.is_real or not operands, PLAIN_INTEGERS)
         if part.name == "input":
             x = inputs[int(part.value)]
-            result = x.tensor if x.tensor.dtype == BOOL else real(x)
+            result = x.tensor if x.tensor.dtype == BOOL else as_floats(x)
         elif part.name == "number":
             result = constant(part.value, FLOAT32)
         elif part.name == "select":
-            result = elementwise("SELECT", truth(operands[0]), *map(real, operands[1:]))
+            result = elementwise("SELECT", truth(operands[0]), *map(as_floats, operands[1:]))
         else:
             need(part.name in _ON_FLOATS, f"TOSA has no {part.name}")
-            result = _ON_FLOATS[part.name](*map(real, operands))
+            result = _ON_FLOATS[part.name](*map(as_floats, operands))
         results[part] = Numbers(result)
     return results[expr]
 
@@ -99,9 +99,9 @@ def _in_integers(expr: Expr, layer: Layer) -> Numbers | None:
 
 def _is_table(op: Map, layer: Layer) -> bool:
     """Whether it takes bytes to bytes, and is more than a change of quantization."""
-    ends = [*layer.input_types, layer.output]
-    is_bytes = all(held_dtype(x.dtype) == INT8 and (x.quant is None or x.quant.axis is None) for x in ends)
-    return len(ends) == 2 and is_bytes and op.expr is not operand(0)
+    tensors = [*layer.input_types, layer.output]
+    is_bytes = all(held_dtype(x.dtype) == INT8 and (x.quant is None or x.quant.axis is None) for x in tensors)
+    return len(tensors) == 2 and is_bytes and op.expr is not operand(0)
 
 
 def _table(op: Map, layer: Layer) -> Tensor:
@@ -116,7 +116,7 @@ def _clamped(x: Numbers, low: float, high: float, output: TensorType) -> Numbers
     if (low, high) == (-math.inf, math.inf):
         return x
     if not byte_step(output):
-        return Numbers(clamp(real(x), low, high))
+        return Numbers(clamp(as_floats(x), low, high))
     with np.errstate(over="ignore"):
         lowest, highest = held(output.with_shape((2,)).encode(np.array([low, high]))).tolist()
     raw = stored(x, output)
@@ -136,7 +136,7 @@ def map_(op: Map, layer: Layer) -> Numbers:
     result = _clamped(result, low, high, layer.output)
     if result.tensor.shape == layer.output.shape:
         return result
-    return Numbers(broadcast(real(result), layer.output.shape))
+    return Numbers(broadcast(as_floats(result), layer.output.shape))
 
 
 def only_stores(op: Map) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from armrt.ir.primitives import Conv, Pool
 from armrt.ir.tensor import FLOAT32, INT32
 from armrt.tosa.division import divide
-from armrt.tosa.numbers import Numbers, real
+from armrt.tosa.numbers import Numbers, as_floats
 from armrt.tosa.operators.products import Product, convolve
 from armrt.tosa.operators.table import Layer, lowers
 from armrt.tosa.operators.window import as_image, fitted, over_image
@@ -46,7 +46,7 @@ def _average_by_convolution(op: Pool, x: Numbers, layer: Layer) -> Numbers:
     divisors = np.asarray(math.prod(np.ix_(*counts)))[..., None]
     if layer.step and divisors.min() == divisors.max():
         return Numbers(sums, x.scale / divisors.max())
-    return Numbers(divide(real(Numbers(sums, x.scale)), constant(divisors, FLOAT32)))
+    return Numbers(divide(as_floats(Numbers(sums, x.scale)), constant(divisors, FLOAT32)))
 
 
 @lowers(Pool)
@@ -54,7 +54,7 @@ def pool(op: Pool, layer: Layer) -> Numbers:
     need(len(op.window) < 3, "TOSA has no pools over three axes")
     (x,) = layer.inputs
     if not x.is_uniform_bytes or math.prod(op.window) > _MOST_TAPS:
-        x = Numbers(real(x))
+        x = Numbers(as_floats(x))
     rounds_too_soon = x.is_bytes and layer.step < x.scale  # AVG_POOL2D rounds to its input's scale
     if op.kind == "max":
         need(_is_plain(op), "TOSA's MAX_POOL2D has no dilation, and less padding than its window")

@@ -10,7 +10,7 @@ import numpy as np
 
 from armrt.ir.primitives import Conv, ConvTranspose, MatMul
 from armrt.ir.tensor import FLOAT32, INT32, Array
-from armrt.tosa.numbers import Numbers, real
+from armrt.tosa.numbers import Numbers, as_floats
 from armrt.tosa.operators.table import Layer, lowers
 from armrt.tosa.operators.window import as_image, check_level, fitted, over_image
 from armrt.tosa.tensors import (
@@ -73,7 +73,7 @@ def _integer_product(layer: Layer, axis: int, depth: int) -> tuple[Product, Arra
     x, weights, *bias = layer.inputs
     outputs = layer.output.shape[-1]
     by_output = weights.scale.ndim == 0 or weights.scale.shape[axis] > 1
-    offsets = real(bias[0]).data if bias else np.zeros(outputs)
+    offsets = as_floats(bias[0]).data if bias else np.zeros(outputs)
     if not (x.is_uniform_bytes and weights.is_bytes and by_output) or offsets is None:
         return None
     scale = x.scale * weights.scale.ravel()
@@ -90,7 +90,7 @@ def _product(layer: Layer, axis: int, depth: int) -> tuple[Product, Array]:
     """For weights whose outputs lie along `axis`, and sums of `depth` terms."""
     if integer := _integer_product(layer, axis, depth):
         return integer
-    x, weights, *bias = map(real, layer.inputs)
+    x, weights, *bias = map(as_floats, layer.inputs)
     offsets = bias[0] if bias else constant(np.zeros(layer.output.shape[-1]), FLOAT32)
     zero = constant([0], FLOAT32)
     return Product(x, weights, offsets, (zero, zero)), np.ones(())

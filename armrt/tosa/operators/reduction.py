@@ -9,7 +9,7 @@ import numpy as np
 from armrt.ir.primitives import ArgReduce, Normalize, Reduce, Softmax
 from armrt.ir.tensor import BOOL, FLOAT32, INT32, Shape
 from armrt.tosa.division import divide
-from armrt.tosa.numbers import PLAIN_INTEGERS, Numbers, real, widened
+from armrt.tosa.numbers import PLAIN_INTEGERS, Numbers, as_floats, widened
 from armrt.tosa.operators.table import Layer, lowers
 from armrt.tosa.tensors import Tensor, apply, cast, constant, elementwise, need, reduce, reshape
 
@@ -29,7 +29,7 @@ def _extreme(op: Reduce, x: Numbers) -> Numbers:
     if x.tensor.dtype == BOOL:
         return Numbers(reduce("REDUCE_ALL" if op.kind == "min" else "REDUCE_ANY", x.tensor, op.axes))
     if not x.is_uniform:
-        x = Numbers(real(x))
+        x = Numbers(as_floats(x))
     return x._replace(tensor=reduce(f"REDUCE_{op.kind.upper()}", x.tensor, op.axes, nan_mode="PROPAGATE"))
 
 
@@ -40,11 +40,13 @@ def reduction(op: Reduce, layer: Layer) -> Numbers:
         return _extreme(op, x)
     need(layer.output.is_real, PLAIN_INTEGERS)
     if op.kind == "product":
-        return Numbers(reduce("REDUCE_PRODUCT", real(x), op.axes))
+        return Numbers(reduce("REDUCE_PRODUCT", as_floats(x), op.axes))
     if op.kind == "mean" and not layer.step:
-        return Numbers(_mean(real(x), op.axes))
+        return Numbers(_mean(as_floats(x), op.axes))
     count = _count(x.tensor, op.axes)
-    terms, scale = (widened(x, x.scale), x.scale) if x.is_uniform_bytes and count <= _MOST_TERMS else (real(x), 1.0)
+    terms, scale = (
+        (widened(x, x.scale), x.scale) if x.is_uniform_bytes and count <= _MOST_TERMS else (as_floats(x), 1.0)
+    )
     return Numbers(reduce("REDUCE_SUM", terms, op.axes), np.asarray(scale / count if op.kind == "mean" else scale))
 
 
@@ -56,7 +58,7 @@ def arg_reduction(op: ArgReduce, layer: Layer) -> Numbers:
         keys = x.tensor if op.kind == "max" else apply("BITWISE_NOT", x.tensor)
     else:
         need(x.tensor.dtype != INT32, "TOSA's ARGMAX takes no int32")
-        keys = real(x) if op.kind == "max" else elementwise("MUL", real(x), constant(-1, FLOAT32))
+        keys = as_floats(x) if op.kind == "max" else elementwise("MUL", as_floats(x), constant(-1, FLOAT32))
     shape = (*keys.shape[: op.axis], *keys.shape[op.axis + 1 :])
     indices = apply("ARGMAX", keys, shape=shape, dtype=INT32, axis=op.axis, nan_mode="PROPAGATE")
     return Numbers(reshape(indices, layer.output.shape))
@@ -88,7 +90,7 @@ def softmax(op: Softmax, layer: Layer) -> Numbers:
     fits_integers = layer.step >= 8 / 2**_SHARE_BITS and layer.output.shape[op.axis] < 2 ** (31 - _SHARE_BITS)
     if x.is_uniform_bytes and fits_integers and not op.log:
         return _integer_softmax(x, op.axis)
-    logits = real(x)
+    logits = as_floats(x)
     logits = elementwise("SUB", logits, reduce("REDUCE_MAX", logits, [op.axis], nan_mode="PROPAGATE"))
     powers = apply("EXP", logits)
     total = reduce("REDUCE_SUM", powers, [op.axis])
@@ -99,7 +101,7 @@ def softmax(op: Softmax, layer: Layer) -> Numbers:
 
 @lowers(Normalize)
 def normalize(op: Normalize, layer: Layer) -> Numbers:
-    x = real(layer.inputs[0])
+    x = as_floats(layer.inputs[0])
     if op.center:
         x = elementwise("SUB", x, _mean(x, op.axes))
     power = elementwise("ADD", _mean(elementwise("MUL", x, x), op.axes), constant(op.epsilon, FLOAT32))

@@ -10,7 +10,7 @@ import numpy as np
 
 from armrt.ir.primitives import Resize
 from armrt.ir.tensor import INT32
-from armrt.tosa.numbers import Numbers, real
+from armrt.tosa.numbers import Numbers, as_floats
 from armrt.tosa.operators.table import Layer, lowers
 from armrt.tosa.tensors import Inexpressible, apply, need, sizes, take
 
@@ -80,7 +80,7 @@ def _gather_nearest(op: Resize, x: Numbers) -> Numbers:
 def resize(op: Resize, layer: Layer) -> Numbers:
     (x,) = layer.inputs
     if not x.is_uniform_bytes:
-        x = Numbers(real(x))
+        x = Numbers(as_floats(x))
     try:
         return _resize(op, x)
     except Inexpressible:

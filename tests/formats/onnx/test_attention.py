@@ -57,7 +57,7 @@ def test_group_query_attention(attributes, operands, stage):
     check(*grouped(attributes, operands, **stage))
 
 
-def test_group_query_attention_turns_part_of_a_head():
+def test_group_query_attention_rotates_part_of_a_head():
     check(*grouped(", do_rotary=1", ROTATED, size=32))
 
 

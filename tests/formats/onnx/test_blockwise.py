@@ -9,7 +9,7 @@ import pytest
 import armrt
 from support.closeness import assert_close
 from support.models import normal
-from support.onnx_writer import codes, load, model_for, onnxruntime_outputs
+from support.onnx_writer import load, model_for, onnxruntime_outputs, random_integers
 
 
 def check(model, inputs, tolerance=1e-5):
@@ -21,9 +21,9 @@ def check(model, inputs, tolerance=1e-5):
 def product(depth=80, bits=4, block_size=32, zero_points="", bias="", accuracy=0, **changed):
     columns, blocks = 11, -(-depth // block_size)
     constants = {
-        "values": codes(columns, blocks, block_size * bits // 8),
+        "values": random_integers(columns, blocks, block_size * bits // 8),
         "scales": normal(columns * blocks) / 2**bits,
-        "packed": codes(columns, -(-blocks * bits // 8)),
+        "packed": random_integers(columns, -(-blocks * bits // 8)),
         "floats": normal(columns, blocks) + 7,
         "bias": normal(columns),
     }
@@ -52,9 +52,9 @@ def test_accuracy_level(accuracy, tolerance):
 def table(indices, bits=4, length=64, zero_points=""):
     blocks = -(-length // 32)
     constants = {
-        "values": codes(9, length * bits // 8),
+        "values": random_integers(9, length * bits // 8),
         "scales": normal(9, blocks),
-        "packed": codes(9, -(-blocks * bits // 8)),
+        "packed": random_integers(9, -(-blocks * bits // 8)),
     }
     operands = f"values, x, scales, {zero_points}".rstrip(", ")
     node = f"y = com.microsoft.GatherBlockQuantized<bits={bits}, block_size=32>({operands})"
@@ -79,7 +79,7 @@ def test_a_token_id_out_of_range_is_named():
     [
         ({"scales": normal(22)}, "each row needs 3 scales"),
         ({"scales": normal(34)}, "do not divide among 11 rows"),
-        ({"values": codes(11, 3, 8)}, "need rows of 48 bytes"),
+        ({"values": random_integers(11, 3, 8)}, "need rows of 48 bytes"),
         ({"block_size": 24}, "not a multiple of 16"),
         ({"zero_points": "floats", "floats": normal(11, 2)}, "one for each scale"),
     ],
@@ -127,8 +127,8 @@ def with_nibbles(nodes, inputs, kind, **arrays):
 )
 def test_tensors_of_4_bits(kind, nodes, step):
     inputs = {"x": normal(5, 79), "ids": np.int64([4, 0, -2])}
-    wide, scales = codes(5, 79), normal(5, 3)
-    arrays = {"wide": wide, "tall": wide.T, "scales": scales, "tall_scales": scales.T, "zeros": codes(5, 3)}
+    wide, scales = random_integers(5, 79), normal(5, 3)
+    arrays = {"wide": wide, "tall": wide.T, "scales": scales, "tall_scales": scales.T, "zeros": random_integers(5, 3)}
     model = with_nibbles(
         nodes, inputs, kind, **{name: x for name, x in arrays.items() if re.search(rf"\b{name}", nodes)}
     )
@@ -137,6 +137,8 @@ def test_tensors_of_4_bits(kind, nodes, step):
 
 
 def test_quantizing_to_4_bits_is_refused():
-    model = with_nibbles("y = QuantizeLinear(x, scale, zero)", {"x": normal(4)}, "INT4", scale=normal(1), zero=codes(1))
+    model = with_nibbles(
+        "y = QuantizeLinear(x, scale, zero)", {"x": normal(4)}, "INT4", scale=normal(1), zero=random_integers(1)
+    )
     with pytest.raises(armrt.UnsupportedError, match="type int4, as an input of QuantizeLinear"):
         load(model)

@@ -55,7 +55,7 @@ def test_loops(limit, again):
     check(model_of(LOOP % (limit, again), **LOOP_CONSTANTS), *({"x": X, "count": np.array(n)} for n in (2, 30, 50)))
 
 
-def test_a_loop_of_no_turns():
+def test_a_loop_of_no_iterations():
     last, stacked = load(model_of(LOOP % ("count", "again = Identity(going)"), **LOOP_CONSTANTS))(X, 0)
     assert (last.tolist(), stacked.shape) == (X.tolist(), (0, 3))
 

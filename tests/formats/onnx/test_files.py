@@ -67,7 +67,7 @@ def test_sparse_initializers(indices):
     assert load(model)(0).tolist() == [[0, 7, 0], [0, 0, 8]]
 
 
-def test_open_dimensions_however_they_are_written():
+def test_dynamic_dimensions_however_they_are_written():
     model = model_of("(float[1, 1, 1, 1, 2] x) => (float[] y) { y = Neg(x) }")
     dims = model.graph.input[0].type.tensor_type.shape.dim
     dims[0].dim_value, dims[1].dim_param, dims[2].dim_param = -1, "?", "batch"

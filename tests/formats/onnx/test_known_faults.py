@@ -63,7 +63,7 @@ def test_float16_sums_do_not_overflow(engine):
     assert engine.load(model.SerializeToString())(np.full((64, 64), 8, np.float16)) == np.float16(64)
 
 
-def test_an_open_dimension_through_shape_arithmetic(engine):
+def test_a_dynamic_dimension_through_shape_arithmetic(engine):
     text = """(float[N, 3, 4] x) => (float[N, 12] y) {
         s = Shape(x) n = Gather(s, first) to = Concat<axis=0>(n, rest) y = Reshape(x, to) }"""
     model = engine.load(model_of(text, first=np.int64([0]), rest=np.int64([-1])).SerializeToString())

@@ -6,21 +6,21 @@ import pytest
 from armrt.compiler.inputs import Example
 from armrt.ir.primitives import Conv, DynamicMatMul, MatMul
 from support.models import normal
-from support.onnx_writer import check, codes, load, model_for
+from support.onnx_writer import check, load, model_for, random_integers
 
 CONSTANTS = {
     "s": np.float32(0.03),
     "z": np.uint8(120),
     "out": np.float32(0.07),
     "out_zero": np.uint8(100),
-    "w": codes(6, 4, 3, 3, dtype=np.int8, limit=63),
-    "m": codes(5, 6, dtype=np.int8, limit=63),
-    "u": codes(5, 6),
+    "w": random_integers(6, 4, 3, 3, dtype=np.int8, limit=63),
+    "m": random_integers(5, 6, dtype=np.int8, limit=63),
+    "u": random_integers(5, 6),
     "scales": np.linspace(0.001, 0.004, 6, dtype=np.float32),
     "zeros": np.zeros(6, np.int8),
     "bias": np.arange(-3000, 3000, 1000, dtype=np.int32),
 }
-IMAGE = {"x": codes(2, 4, 5, 5)}
+IMAGE = {"x": random_integers(2, 4, 5, 5)}
 QDQ_CONV = """a = DequantizeLinear(x, s, z) b = DequantizeLinear<axis=0>(w, scales, zeros)
     t = Mul(scales, s) c = DequantizeLinear<axis=0>(bias, t) d = Conv<pads=[1, 1, 1, 1]>(a, b, c)
     y = QuantizeLinear(d, out, out_zero)"""
@@ -63,7 +63,7 @@ def test_static_forms(nodes):
 
 
 @pytest.mark.parametrize("nodes", [QDQ_CONV, QLINEAR_CONV])
-def test_weights_stay_codes(nodes):
+def test_weights_stay_quantized(nodes):
     (conv,) = products(load(model_for(nodes, IMAGE, **CONSTANTS)), IMAGE)
     assert [x.dtype for x in conv.inputs] == [np.uint8, np.int8, np.int32]
     assert all(x.quant for x in conv.inputs)
@@ -81,7 +81,10 @@ def test_dynamic_forms_compile_once_onto_integers(product):
 @pytest.mark.parametrize("scales", [(2,), (2, 16)])
 def test_onnxruntimes_dynamic_lstm(scales):
     inputs = {"x": normal(6, 3, 5)}
-    weights = {"w": codes(2, 5, 16, dtype=np.int8, limit=60), "r": codes(2, 4, 16, dtype=np.int8, limit=60)}
+    weights = {
+        "w": random_integers(2, 5, 16, dtype=np.int8, limit=60),
+        "r": random_integers(2, 4, 16, dtype=np.int8, limit=60),
+    }
     sizes = np.linspace(0.002, 0.01, np.prod(scales), dtype=np.float32).reshape(scales)
     attributes = 'hidden_size=4, direction="bidirectional"'
     node = f"y = com.microsoft.DynamicQuantizeLSTM<{attributes}>(x, w, r, b, , , , , s, z, t, z)"
@@ -98,7 +101,7 @@ def test_onnxruntimes_fused_dynamic_product():
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 def test_integer_sums_are_exact_beyond_float32(backend):
-    a, b = codes(3, 4001) | 0xC1, codes(4001, 5, dtype=np.int8) | -128
+    a, b = random_integers(3, 4001) | 0xC1, random_integers(4001, 5, dtype=np.int8) | -128
     inputs = {"a": a, "zero": np.array(3, np.uint8)}
     got = load(model_for("y = MatMulInteger(a, b, zero)", inputs, b=b), backend).run(inputs)["y"]
     assert np.abs(got).min() > 2**24
@@ -123,7 +126,7 @@ def test_uint16_activations(weight_type):
         sum = Add(pd, pd) y = QuantizeLinear(sum, wide, z)"""
     limits, feed = np.iinfo(weight_type), {"x": 2 * normal(1, 4, 9, 9)}
     constants = {"s": np.float32(1e-4), "wide": np.float32(4e-4), "z": np.uint16(30000)}
-    constants |= {"w": codes(5, 4, 3, 3, dtype=weight_type), "ws": np.float32(0.2 / limits.max)}
+    constants |= {"w": random_integers(5, 4, 3, 3, dtype=weight_type), "ws": np.float32(0.2 / limits.max)}
     check(model_for(nodes, feed, 21, wz=weight_type((limits.min + limits.max + 1) // 2), **constants), feed, steps=1)
 
 

@@ -17,7 +17,7 @@ from support.layer_cases import CASES
 from support.models import IMAGE, accumulator, classifier, normal, quantized_relu
 from support.random_graphs import random_graph, random_inputs
 
-fixed_and_open = pytest.mark.parametrize("batch", [1, None], ids=["fixed", "open"])
+static_and_dynamic = pytest.mark.parametrize("batch", [1, None], ids=["static", "dynamic"])
 
 
 @pytest.fixture
@@ -40,10 +40,10 @@ def assert_alike(model, other, *arrays):
         assert_array_equal(got, want, strict=True)
 
 
-@pytest.mark.parametrize("is_open", [False, True], ids=["fixed", "open"])
-def test_every_layer(reloaded, is_open):
+@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
+def test_every_layer(reloaded, is_dynamic):
     for case in {case.name: case for case in CASES}.values():
-        graph, x = graph_of_case(case, case.operands, is_open=is_open)
+        graph, x = graph_of_case(case, case.operands, is_dynamic=is_dynamic)
         model = armrt.compile(graph, backends="reference")
         assert_alike(model, reloaded(model, backends="reference"), x)
 
@@ -92,7 +92,7 @@ def test_a_name_that_survives_means_the_same_tensor(path, name, float_io):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
 
 
-def test_open_shapes_stay_open(reloaded):
+def test_dynamic_shapes_stay_open(reloaded):
     model = armrt.compile(classifier((None, None, 8, 3)), shapes=[(1, 8, 8, 3)])
     other = reloaded(reloaded(model))
     assert other.memory == model.memory
@@ -100,7 +100,7 @@ def test_open_shapes_stay_open(reloaded):
         assert_alike(model, other, normal(*shape))
 
 
-@fixed_and_open
+@static_and_dynamic
 def test_state_starts_afresh(reloaded, batch):
     model = armrt.compile(accumulator((batch, 3)))
     model([[5, 5, 5]])
@@ -108,15 +108,15 @@ def test_state_starts_afresh(reloaded, batch):
     assert [other([[1, 2, 3]]).tolist() for _ in range(2)] == [[11, 12, 13], [12, 14, 16]]
 
 
-@fixed_and_open
-def test_options_that_change_the_ends_are_kept(reloaded, batch):
+@static_and_dynamic
+def test_options_that_change_inputs_and_outputs_are_kept(reloaded, batch):
     model = armrt.compile(classifier((batch, 8, 8, 3)), shapes=[(1, 4, 6, 3)], outputs=["relu", "conv2d"])
     assert_alike(model, reloaded(model), normal(1, 4, 6, 3))
     quantized = armrt.compile(quantized_relu((batch,)), float_io=True)
     assert_alike(quantized, reloaded(quantized), np.float32([2.5]))
 
 
-@fixed_and_open
+@static_and_dynamic
 def test_a_saved_file_takes_options_too(reloaded, batch):
     assert reloaded(armrt.compile(quantized_relu((batch,))), float_io=True)([2.5]).tolist() == [2.5]
     graph = classifier((batch, 8, 8, 3))
@@ -135,7 +135,7 @@ def test_a_shape_that_the_model_computes(reloaded):
     assert reloaded(armrt.compile(graph))(np.int32(np.arange(100) < 3)).tolist() == [0, 1, 2]
 
 
-@fixed_and_open
+@static_and_dynamic
 def test_a_custom_operator_is_saved_by_name(reloaded, path, batch):
     graph = build(lambda x: ops.custom("flip", np.flip, [x], [((1, 3), np.float32)]), ((batch, 3),))
     assert reloaded(armrt.compile(graph), custom_ops={"flip": np.flip})([[1, 2, 3]]).tolist() == [[3, 2, 1]]

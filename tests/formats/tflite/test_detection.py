@@ -26,7 +26,7 @@ OPTIONS = {
 def postprocess(form="float32", **changes):
     t = Maker(form, 0)
     scores = t.x((1, 30, 4), 0, 1)
-    if t.is_quantized:  # all different, since the order of equals is open
+    if t.is_quantized:  # all different, since the order of equals is unspecified
         scores.sample = t.rng.permutation(256)[:120].astype(form).reshape(scores.shape)
     inputs = [t.x((1, 30, 4), -2, 2), scores, t.constant((30, 4), 0.2, 0.8)]
     custom = flexbuffers.Dumps(OPTIONS | changes)

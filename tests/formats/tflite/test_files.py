@@ -53,7 +53,7 @@ def test_data_behind_the_flatbuffer_aligned_or_not(offset, backend):
 
 
 @on_each_backend
-def test_open_dimensions_follow_each_call(backend):
+def test_dynamic_dimensions_follow_each_call(backend):
     x, y = feed(np.ones((1, 3, 4), "float32"), shape=(-1, 3, 4)), Tensor("float32", (-1, 12))
     shape, batch, wanted = (Tensor("int32") for _ in range(3))
     steps = Operator("SHAPE", [x], [shape], out_type=2), Operator("GATHER", [shape, [0]], [batch], axis=0)
@@ -98,7 +98,7 @@ def test_old_dynamic_range_weights_are_signed_though_typed_uint8(backend):
 
 @on_each_backend
 @pytest.mark.parametrize("quant", [(), (0.3, 9), (0.0, 0)])
-def test_moving_elements_keeps_their_codes_whatever_the_output_declares(quant, backend):
+def test_moving_elements_keeps_their_integers_whatever_the_output_declares(quant, backend):
     x = feed(np.uint8([[1, 200], [7, 90]]), 0.5, 100)
     check(Operator("TRANSPOSE", [x, [1, 0]], [Tensor("uint8", (), *quant)]), backend=backend, steps=0)
 
@@ -139,7 +139,7 @@ def test_sparse_weights(block, by_columns, backend):
     check(sparse_model(block, by_columns), backend=backend)
 
 
-def test_a_bias_is_read_by_its_codes_whatever_its_scales_say():
+def test_a_bias_is_read_by_its_integers_whatever_its_scales_say():
     for scale, axis in ((0.0, 0), ([0.5, 1, 2], 3)):
         operator = quantized_dense([0.5, 1, 2])
         operator.inputs[2] = const(np.int32([4, 4, 4]), scale, 0, axis)

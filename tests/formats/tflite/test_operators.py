@@ -356,16 +356,16 @@ def test_operator_agrees_with_litert(name, describe, form, limits, backend):
 @on_each_backend
 @pytest.mark.parametrize(("dtype", "weight", "weight_zero"), [("int8", -128, 0), ("uint8", 0, 255), ("uint8", 255, 0)])
 @pytest.mark.parametrize("name", ["FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D"])
-def test_long_sums_of_extreme_codes_are_exact(name, dtype, weight, weight_zero, backend):
+def test_long_sums_of_extreme_values_are_exact(name, dtype, weight, weight_zero, backend):
     shape, limits = (
         {"FULLY_CONNECTED": (2, 9000), "CONV_2D": (2, 3, 3, 1000)}.get(name, (1, 31, 31, 2)),
         np.iinfo(dtype),
     )
     terms = 961 if name == "DEPTHWISE_CONV_2D" else 9000
     options = {} if name == "FULLY_CONNECTED" else {"padding": 1, "stride_h": 1, "stride_w": 1}
-    for code, zero_point in ((limits.min, limits.max), (limits.max, limits.min)):
+    for stored, zero_point in ((limits.min, limits.max), (limits.max, limits.min)):
         x, weights = (
-            feed(np.full(shape, code, dtype), 0.5, zero_point),
+            feed(np.full(shape, stored, dtype), 0.5, zero_point),
             const(np.full(shape, weight, dtype), 0.25, weight_zero),
         )
         y = Tensor(dtype, (), terms * 255 * abs(weight - weight_zero) / 8 / 100, limits.min + 128)

@@ -5,7 +5,7 @@ import pytest
 
 from armrt import InputError
 from support.models import normal
-from support.onnx_writer import check, codes, model_for, model_of
+from support.onnx_writer import check, model_for, model_of, random_integers
 
 
 def check_one_program(model, *feeds):
@@ -64,7 +64,7 @@ def test_a_slice_takes_the_least_int64_as_an_input():
         ("ScatterND(x, i, u)", {"x": normal(3, 4), "i": np.int64([[2], [0]]), "u": normal(2, 4)}),
         ("Attention(x, x, x)", {"x": normal(1, 2, 3, 4)}),
         ("RotaryEmbedding(x, c, c)", {"x": normal(1, 2, 3, 4), "c": normal(1, 3, 2)}),
-        ("MatMulInteger(a, b)", {"a": codes(2, 5), "b": codes(5, 3)}),
+        ("MatMulInteger(a, b)", {"a": random_integers(2, 5), "b": random_integers(5, 3)}),
     ],
 )
 def test_a_size_that_must_be_static_may_be_declared_dynamic(node, inputs):
