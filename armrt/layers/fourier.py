@@ -8,14 +8,19 @@ import numpy as np
 
 from armrt.errors import require
 from armrt.ir.constant import Constant
-from armrt.ir.graph import Value
-from armrt.ir.primitives import RealFft, convert
-from armrt.ir.tensor import FLOAT32, Array, DType, Shape, TensorType, check_sides, float_dtype
+from armrt.ir.graph import Value, constant
+from armrt.ir.primitives import RealFft, convert, elementwise
+from armrt.ir.primitives.expression import call
+from armrt.ir.sizes import every, is_dynamic
+from armrt.ir.tensor import FLOAT32, FLOAT64, INT64, Array, DType, Shape, TensorType, check_sides, float_dtype
 from armrt.layers.activations import square
-from armrt.layers.arithmetic import add, mul, sqrt, sub
-from armrt.layers.movement import move_axis, pad, reshape, slice_axis, stack, unstack
-from armrt.layers.operands import integers
+from armrt.layers.arithmetic import add, cos, div, mul, sin, sqrt, sub
+from armrt.layers.creation import arange
+from armrt.layers.indexing import gather
+from armrt.layers.movement import concat, move_axis, pad, reshape, slice_axis, stack, unstack
+from armrt.layers.operands import integers, is_literally
 from armrt.layers.products import matmul
+from armrt.layers.sizes import listed
 
 _LONGEST_BY_MATRIX = 512
 """Up to here, one product with a matrix is quicker than the several passes of a factored transform."""
@@ -59,6 +64,24 @@ def _chirp_filter(length: int, padded: int) -> Array:
     return np.fft.fft(taps) / padded
 
 
+def _remainders(a: Value, b: Value, period: int) -> Value:
+    return elementwise(lambda m, n, whole: call("fmod", m * n, whole), a, b, listed((period,), INT64))
+
+
+def _turns(powers: Value, order: int, dtype: DType) -> Value:
+    """The root of unity of a dynamic order, to each of these powers. The run computes them."""
+    angles = div(mul(convert(powers, FLOAT64), -2 * np.pi), convert(listed((order,), INT64), FLOAT64))
+    return convert(stack([cos(angles), sin(angles)], -1), dtype)
+
+
+def _power_of_two(length: int) -> int:
+    """The least that holds `length`. A dynamic length gets a variant for each, which is a few in all."""
+    power = 1
+    while length > power:
+        power *= 2
+    return power
+
+
 def _times(x: Value, factors: Value) -> Value:
     """The product of real or complex values with complex ones."""
     if x.shape[-1] == 1:
@@ -71,6 +94,8 @@ def _transform(x: Value, bins: int, longest_by_matrix: int = _LONGEST_BY_MATRIX)
     """The first `bins` of the transform of [..., length, parts], for what `RealFft` does not take."""
     length = x.shape[-2]
     check_sides([length])
+    if is_dynamic(length):
+        return _by_matrix(x, bins) if length <= _LONGEST_BY_MATRIX else slice_axis(_by_convolution(x), -2, 0, bins)
     radices = (*range(_LARGEST_RADIX, 1, -1), *range(_LARGEST_RADIX + 1, _LONGEST_BY_MATRIX + 1))
     radix = next((radix for radix in radices if length % radix == 0), None)
     if length <= longest_by_matrix or length == radix:
@@ -80,7 +105,13 @@ def _transform(x: Value, bins: int, longest_by_matrix: int = _LONGEST_BY_MATRIX)
 
 def _by_matrix(x: Value, bins: int) -> Value:
     *batch, length, parts = x.shape
-    matrix = _table(_dft_matrix, (length, bins, parts), (length * parts, bins * 2), x.dtype)
+    if is_dynamic(length):
+        roots = _turns(arange(0, length), length, x.dtype)
+        powers = _remainders(reshape(arange(0, length, dtype=INT64), (length, 1)), arange(0, bins), length)
+        by_part = [roots, mul(_swapped(roots), constant([-1, 1], x.dtype))][:parts]
+        matrix = reshape(stack([gather(table, powers) for table in by_part], 1), (length * parts, bins * 2))
+    else:
+        matrix = _table(_dft_matrix, (length, bins, parts), (length * parts, bins * 2), x.dtype)
     return reshape(matmul(reshape(x, (*batch, length * parts)), matrix), (*batch, bins, 2))
 
 
@@ -97,10 +128,18 @@ def _by_factors(x: Value, radix: int) -> Value:
 def _by_convolution(x: Value) -> Value:
     """Bluestein's method, for a length with no small factor: a convolution with a chirp, at a length that has many."""
     length = x.shape[-2]
-    padded = 1 << (2 * length - 2).bit_length()
-    chirp = _table(_chirp, (length,), (length, 2), x.dtype)
+    padded = 2 * _power_of_two(length)
+    if is_dynamic(length):
+        places = arange(0, length, dtype=INT64)
+        chirp = _turns(_remainders(places, places, 2 * length), 2 * length, x.dtype)
+        taps = mul(chirp, constant([1 / padded, -1 / padded], x.dtype))
+        around = concat([pad(taps, [(0, padded + 1 - 2 * length), (0, 0)]), slice_axis(taps, 0, None, 0, -1)])
+        response = _transform(reshape(around, (padded, 2)), padded)
+    else:
+        chirp = _table(_chirp, (length,), (length, 2), x.dtype)
+        response = _table(_chirp_filter, (length, padded), (padded, 2), x.dtype)
     signal = pad(_times(x, chirp), [(0, 0)] * (x.rank - 2) + [(0, padded - length), (0, 0)])
-    filtered = _times(_transform(signal, padded), _table(_chirp_filter, (length, padded), (padded, 2), x.dtype))
+    filtered = _times(_transform(reshape(signal, (*x.shape[:-2], padded, 2)), padded), response)
     # With the real and imaginary parts swapped before and after, a forward transform is the inverse one.
     convolved = _swapped(_transform(_swapped(filtered), length))
     return _times(convolved, chirp)
@@ -112,16 +151,20 @@ def _swapped(x: Value) -> Value:
 
 def rfft(x: Value, lengths: Sequence[int]) -> Value:
     """`numpy.fft.rfftn` over the last axes, which are first cropped or padded with zeros to `lengths`."""
-    sizes = tuple(map(int, integers(lengths)))  # the length chooses the method, so each has its own program
-    require(0 < len(sizes) <= x.rank and min(sizes) > 0, f"{x.type} has no transform of lengths {list(sizes)}")
+    sizes = integers(lengths)
+    fits = 0 < len(sizes) <= x.rank and every(size > 0 for size in sizes)
+    require(fits, f"{x.type} has no transform of lengths {list(sizes)}")
+    check_sides(sizes)
+    # A long power of two has a kernel of its own, which is worth a variant.
+    sizes = tuple(int(n) if n > _LONGEST_BY_MATRIX and n == _power_of_two(n) else n for n in sizes)
     shape = (*x.shape[: -len(sizes)], *sizes)
     x = pad(convert(x, float_dtype(x.type)), [(0, wanted - size) for wanted, size in zip(shape, x.shape, strict=True)])
-    if x.dtype == FLOAT32 and RealFft.takes(sizes[-1]):
-        spectrum = RealFft()(x)
+    if x.dtype == FLOAT32 and not is_dynamic(sizes[-1]) and RealFft.takes(sizes[-1]):
+        spectrum = RealFft()(reshape(x, shape))
     else:
         spectrum = _transform(reshape(x, (*shape, 1)), sizes[-1] // 2 + 1)
     for axis in range(x.rank - len(sizes), x.rank - 1):
-        if shape[axis] > 1:
+        if not is_literally(shape[axis], 1):
             spectrum = move_axis(_transform(move_axis(spectrum, axis, -2), shape[axis]), -2, axis)
     return spectrum
 

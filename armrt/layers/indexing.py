@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+from armrt._support.limits import MOST_ELEMENTS
 from armrt.errors import require
 from armrt.ir import scope
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Gather, Scatter, convert, elementwise
 from armrt.ir.primitives.expression import call
 from armrt.ir.primitives.indexing import TrueIndices
-from armrt.ir.sizes import same_shape
+from armrt.ir.sizes import bounds, every, same_shape
 from armrt.ir.tensor import BOOL, FLOAT32, INT32, INT64, Array, DType, Shape
-from armrt.layers.arithmetic import equal, mul, select, sub
+from armrt.layers.activations import clamp
+from armrt.layers.arithmetic import add, equal, maximum, minimum, mul, select, sub
 from armrt.layers.creation import arange
 from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, reshape, slice, stack
-from armrt.layers.operands import axis_of, movable, move_along, static, stored_values
+from armrt.layers.operands import axis_of, is_literally, movable, move_along, static, stored_values
+from armrt.layers.reduction import reduce
 from armrt.layers.sizes import listed
 
 Combine = Literal["replace", "add", "mul", "min", "max"]
@@ -33,8 +36,24 @@ def _positions(shape: Shape, axis: int, dtype: DType) -> Value:
     return broadcast_to(along, shape)
 
 
+def _check_if_unread(x: Value, coordinates: Value, axis: int) -> None:
+    """A kernel checks each index as it reads it, and reads none if the other axes of `x` are empty.
+
+    So those are checked as sizes, where the indices are constant or the axes are always empty.
+    """
+    end = axis + coordinates.shape[-1]
+    least, most = bounds(math.prod((*x.shape[:axis], *x.shape[end:])))
+    if least > 0 or not (coordinates.constant or most == 0):
+        return
+    rows = clamp(reshape(coordinates, (-1, end - axis)), -MOST_ELEMENTS, MOST_ELEMENTS)
+    lows, highs = (scope.sizes_of(reduce(rows, kind, 0)) for kind in ("min", "max"))
+    for size, low, high in zip(x.shape[axis:end], lows, highs, strict=False):
+        require(every([low >= -size, high < size]), f"an index is out of range for {list(x.shape[axis:end])}")
+
+
 def _pick(x: Value, coordinates: Value, axis: int) -> Value:
     """`Gather`. A table with a scale for each index gives float32, and only what is picked is decoded."""
+    _check_if_unread(x, coordinates, axis)
     quant = x.quant
     if quant is None or quant.axis is None:
         return Gather(axis)(x, coordinates)
@@ -92,8 +111,23 @@ def scatter_nd(x: Value, indices: Value, updates: Value, combine: Combine = "rep
 
     `combine` is "replace", "add", "mul", "min" or "max".
     """
-    x = movable(x)
-    return Scatter(combine)(x, static(_as_indices(indices), -1), convert(updates, x.dtype, x.quant))
+    x, indices = movable(x), static(_as_indices(indices), -1)
+    result = Scatter(combine)(x, indices, convert(updates, x.dtype, x.quant))
+    _check_if_unread(x, indices, 0)
+    return result
+
+
+def update_slice(x: Value, update: Value, starts: Value) -> Value:
+    """`x` with the block `update` put at `starts`, which are moved as far as is needed for it to fit."""
+    require(update.rank == x.rank and starts.shape == (x.rank,), "the update or the starts miss an axis")
+    room = [full - size for full, size in zip(x.shape, update.shape, strict=True)]
+    require(every(spare >= 0 for spare in room), f"{update.type} does not fit into {x.type}")
+    depth = max((axis + 1 for axis, spare in enumerate(room) if not is_literally(spare, 0)), default=0)
+    if not depth:
+        return update
+    block = update.shape[:depth]  # the axes after these move as a whole
+    first = minimum(maximum(slice(starts, [0], [depth]), 0), listed(tuple(room[:depth]), INT32))
+    return scatter_nd(x, add(stack([_positions(block, axis, INT32) for axis in range(depth)], -1), first), update)
 
 
 def scatter_elements(x: Value, indices: Value, updates: Value, axis: int = 0, combine: Combine = "replace") -> Value:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import itertools
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Literal
@@ -49,21 +48,20 @@ def reshape(x: Value, shape: Ints) -> Value:
     """The same elements in another shape. One size may be -1, for whatever is left."""
     sizes = integers(shape)
     unknown = [axis for axis, size in enumerate(sizes) if is_literally(size, -1)]
+    signed = [size for size in sizes if may_be_negative(size)]
+    if len(unknown) + len(signed) > 1:
+        require(len(unknown) + sum(size < 0 for size in signed) <= 1, f"only one of {list(sizes)} may be negative")
     if unknown:
         known = -math.prod(sizes)
         left = exact_quotient(x.type.size, known) if is_dynamic(known) else None
         if left is None:
-            require(len(unknown) == 1 and known > 0, f"the -1 in {list(sizes)} could be any size")
+            require(known > 0, f"the -1 in {list(sizes)} could be any size")
             require(x.type.size % known == 0, f"the elements of {x.type} do not fill {list(sizes)}")
         sizes = replaced(sizes, unknown[0], x.type.size // known if left is None else left)
-    if signed := [axis for axis, size in enumerate(sizes) if may_be_negative(size)]:
-        known = math.prod([select(size < 0, 1, size) if axis in signed else size for axis, size in enumerate(sizes)])
-        sizes = tuple(
-            [
-                select(equal(size, -1), x.type.size // known, size) if axis in signed else size
-                for axis, size in enumerate(sizes)
-            ]
-        )
+    elif signed:
+        known = math.prod([select(size < 0, 1, size) if may_be_negative(size) else size for size in sizes])
+        left = x.type.size // known
+        sizes = tuple([select(equal(size, -1), left, size) if may_be_negative(size) else size for size in sizes])
     if is_same(sizes, x.shape):
         return x
     try:
@@ -103,8 +101,11 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 def _kept(part: builtins.slice, size: int) -> tuple[int, int, int]:
     """The start, the step and the count of a slice of an axis."""
-    step = 1 if part.step is None else operator.index(part.step)
-    low, high = (0, size) if step > 0 else (-1, size - 1)
+    (step,) = integers(1 if part.step is None else part.step)
+    step = maximum(minimum(step, MOST_ELEMENTS), -MOST_ELEMENTS)
+    is_forwards = step > 0
+    low: int = select(is_forwards, 0, -1)
+    high: int = select(is_forwards, size, size - 1)
 
     def place(given: int | None, default: int) -> int:
         if given is None:
@@ -117,17 +118,26 @@ def _kept(part: builtins.slice, size: int) -> tuple[int, int, int]:
         place: int = select(index < 0, maximum(minimum(index, 0) + size, low), minimum(index, high))
         return place
 
-    start, stop = place(part.start, low if step > 0 else high), place(part.stop, high if step > 0 else low)
-    count = maximum(-((start - stop) // max(min(step, MOST_ELEMENTS), -MOST_ELEMENTS)), 0)
+    start, stop = place(part.start, select(is_forwards, low, high)), place(part.stop, select(is_forwards, high, low))
+    count = maximum(-((start - stop) // step), 0)
     return 0 if is_literally(count, 0) else start, step if bounds(count)[1] > 1 else 1, count
 
 
 def _block(x: Value, axes: Sequence[tuple[int, int, int]]) -> Value:
     """From each axis, `count` elements `step` apart, which must all be there."""
+    for axis, (start, step, count) in enumerate(axes):
+        if is_dynamic(step):  # passes and kernels choose by a slice's step, so they must know it
+            picked = _picked(x, axis, Range(start, step, count, INT32)())
+            return _block(picked, [*axes[:axis], (0, 1, count), *axes[axis + 1 :]])
     if all(is_same(axis, (0, 1, size)) for axis, size in zip(axes, x.shape, strict=True)):
         return x
     starts, steps, shape = zip(*axes, strict=True)
     return Slice(starts, steps, shape)(movable(x) if any(is_literally(size, 0) for size in shape) else x)
+
+
+def _picked(x: Value, axis: int, places: Value) -> Value:
+    indices = Reshape((*places.shape, 1))(places)
+    return move_along(x, (axis,), lambda source: Gather(axis)(source, indices))
 
 
 def _sliced(x: Value, parts: Sequence[builtins.slice]) -> Value:
@@ -348,9 +358,7 @@ def _extended(x: Value, axis: int, pair: tuple[int, int], mode: str) -> Value:
         place = call("fmod", call("fmod", place, period) + period, period)
         return place if mode == "wrap" else call("min", place, period - place - int(mode == "symmetric"))
 
-    places = elementwise(source, Range(-pair[0], 1, length, INT32)(), listed((size,), INT32))
-    indices = Reshape((length, 1))(places)
-    return move_along(x, (axis,), lambda source: Gather(axis)(source, indices))
+    return _picked(x, axis, elementwise(source, Range(-pair[0], 1, length, INT32)(), listed((size,), INT32)))
 
 
 def scalar_like(x: Value, number: float) -> Value:

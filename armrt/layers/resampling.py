@@ -8,31 +8,39 @@ from typing import Literal, get_args
 from armrt.errors import require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Resize
-from armrt.ir.sizes import every, maximum, ratio, select
+from armrt.ir.sizes import Ratio, every, is_dynamic, maximum, ratio, select
 from armrt.layers.operands import Ints, movable, per_axis
 
 Convention = Literal["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric"]
 Rounding = Literal["floor", "ceil", "half_up", "half_down"]
 
+FIXED_ONE = 1 << 24
+"""What stands for 1 where a scale takes part in arithmetic on sizes. That keeps a float32's precision."""
 _HAIR = 1e-7  # enough to break a tie, yet less than the gap between any two positions in an image
 ROUNDING_SHIFTS = {"floor": 0.0, "ceil": 1 - _HAIR, "half_up": 0.5, "half_down": 0.5 - _HAIR}
 """What to add to a place so that rounding it down rounds it as named."""
 
 
-def sampling(convention: Convention, length: int, size: int, scale: float | None = None) -> tuple[float, float]:
+def sampling(convention: Convention, length: int, size: int, scale: float | Ratio | None = None) -> tuple[float, float]:
     """The step and the offset with which `size` outputs read `length` inputs."""
-    step = ratio(length, size) if scale is None else 1 / scale
+    is_ratio = scale is None or isinstance(scale, Ratio)
+    outputs, inputs = scale[:2] if isinstance(scale, Ratio) else (size, length)
+    step = ratio(inputs, outputs) if is_ratio else 1 / scale  # type: ignore[operator]
     if convention == "asymmetric":
         return step, 0.0
     if convention == "align_corners":
         return ratio(length - 1, maximum(size - 1, 1)), 0.0
     centred = step / 2 - 0.5
     if convention == "pytorch_half_pixel":  # one output reads the first input
-        if scale is None:
-            return step, ratio(select(size > 1, length, 1), size, 0.5, -0.5)
+        if is_ratio:
+            return step, ratio(select(size > 1, inputs, outputs), outputs, 0.5, -0.5)
         return step, ratio(select(size > 1, 1, 0), 1, centred)
-    if convention == "half_pixel_symmetric" and scale is not None:
-        return step, centred + (int(length) - int(size) * step) / 2
+    if convention == "half_pixel_symmetric":  # what the outputs leave uncovered is shared between the two sides
+        if is_ratio:
+            return step, ratio(inputs + length * outputs - size * inputs, outputs, 0.5, -0.5)
+        if is_dynamic((length, size)):
+            return step, ratio(length * FIXED_ONE - size * round(step * FIXED_ONE), FIXED_ONE, 0.5, centred)
+        return step, centred + (length - size * step) / 2
     require(
         convention in get_args(Convention),
         f"the convention {convention!r} is none of {', '.join(get_args(Convention))}",

@@ -135,3 +135,21 @@ def test_a_depthwise_convolution_takes_dynamic_channels():
     model = armrt.compile(build(convolve, ((None,) * 4,)))
     for x in (normal(1, 5, 6, 8), normal(2, 4, 4, 4)):
         assert_close(model(x), convolve(x), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: ops.gather(x, i),
+        lambda x, i: ops.gather_nd(x, i),
+        lambda x, i: ops.scatter_nd(x, i, ops.gather_nd(x, np.int32([0, 0]))),
+    ],
+)
+def test_indices_are_checked_though_there_is_nothing_to_move(function):
+    x, inside, outside = normal(3, 3, 0), np.int32([-3, 2]), np.int32([0, 3])
+    as_input = armrt.compile(build(function, (x.shape,), ((2,), np.int32)))
+    as_constant = armrt.compile(build(lambda x: function(x, outside), ((3, None, None),)))
+    assert as_input(x, inside).size == 0
+    for call in (lambda: as_input(x, outside), lambda: as_constant(x)):
+        with pytest.raises(armrt.InputError, match="an index is out of range"):
+            call()

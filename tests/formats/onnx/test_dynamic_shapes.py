@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+import armrt
 from armrt import InputError
 from support.models import normal
-from support.onnx_writer import check, model_for, model_of, random_integers
+from support.onnx_writer import check, load, model_for, model_of, random_integers
 
 
 def check_one_program(model, *feeds):
@@ -100,3 +101,122 @@ def test_a_growing_variable_of_a_loop_starts_with_its_own_shape(start):
 def test_attention_whose_scale_follows_from_a_dynamic_head_size():
     model = model_of("(float[1, 2, 3, d] x) => (float[1, 2, 3, d] y) { y = Attention(x, x, x) }", opset=23)
     check(model, {"x": normal(1, 2, 3, 4)}, {"x": normal(1, 2, 3, 8)})
+
+
+def images(*sizes):
+    return [{"x": normal(1, 2, *size)} for size in sizes]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        'mode="linear", antialias=1',
+        'mode="cubic", antialias=1, exclude_outside=1',
+        'mode="nearest", keep_aspect_ratio_policy="not_larger"',
+        'mode="linear", keep_aspect_ratio_policy="not_smaller"',
+        'mode="linear", keep_aspect_ratio_policy="not_larger", antialias=1',
+        'mode="linear", keep_aspect_ratio_policy="not_larger", coordinate_transformation_mode="half_pixel_symmetric"',
+        'mode="linear", keep_aspect_ratio_policy="not_larger", coordinate_transformation_mode="pytorch_half_pixel"',
+    ],
+)
+def test_resizing_any_photo_to_one_size(options):
+    node = f"y = Resize<{options}, axes=[2, 3]>(x, , , size)"
+    model = model_of(f"(float[1, 2, h, w] x) => (float[1, 2, H, W] y) {{ {node} }}", 19, size=np.int64([8, 8]))
+    check_one_program(model, *images((31, 20), (5, 7), (17, 43), (8, 8)))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(
+    ("opset", "node"), [(9, "Upsample<{}>(x, s)"), (10, "Resize<{}>(x, s)"), (13, "Resize<{}>(x, , s)")]
+)
+def test_scales_that_are_computed_from_the_shape(opset, node, mode):
+    nodes = """shape = Shape(x) sides = Gather(shape, last) real = Cast<to=1>(sides) ratios = Div(size, real)
+        s = Concat<axis=0>(ones, ratios) y = """ + node.format(f'mode="{mode}"')
+    constants = {"last": np.int64([2, 3]), "size": np.float32([15, 21]), "ones": np.float32([1, 1])}
+    model = model_of(f"(float[1, 2, h, w] x) => (float[1, 2, H, W] y) {{ {nodes} }}", opset, **constants)
+    check_one_program(model, *images((5, 7), (9, 4), (15, 21), (11, 13), *[(45, 30)] * (opset > 9)))
+
+
+@pytest.mark.parametrize("convention", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"])
+def test_scales_as_an_input(convention):
+    node = f'y = Resize<mode="linear", coordinate_transformation_mode="{convention}">(x, , s)'
+    model = model_of(f"(float[1, 2, h, w] x, float[4] s) => (float[1, 2, H, W] y) {{ {node} }}", 19)
+    feeds = [{"x": normal(1, 2, 7, n), "s": np.float32([1, 1, a, b])} for n, a, b in [(5, 1.7, 2), (9, 0.2, 0.6)]]
+    check_one_program(model, *feeds)
+    for scale in (0, -1, np.nan, np.inf):
+        with pytest.raises(InputError, match="out of range"):
+            load(model, "cpu")(normal(1, 2, 3, 3), np.float32([1, 1, 2, scale]))
+
+
+def test_a_symmetric_resize_by_a_constant_scale():
+    node = 'y = Resize<mode="linear", coordinate_transformation_mode="half_pixel_symmetric">(x, , s)'
+    model = model_of(f"(float[1, 2, h, w] x) => (float[1, 2, H, W] y) {{ {node} }}", 19, s=np.float32([1, 1, 1.7, 0.6]))
+    check_one_program(model, *images((5, 7), (9, 4), (11, 13)))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_cropping_boxes_that_are_an_input(mode):
+    options = f'mode="{mode}", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=7.0'
+    nodes = f"roi = Concat<axis=0>(zeros, start, ones, end) y = Resize<{options}>(x, roi, , size)"
+    constants = {"zeros": np.float32([0, 0]), "ones": np.float32([1, 1]), "size": np.int64([1, 2, 4, 5])}
+    inputs = "float[1, 2, h, w] x, float[2] start, float[2] end"
+    model = model_of(f"({inputs}) => (float[1, 2, 4, 5] y) {{ {nodes} }}", **constants)
+    boxes = [(9, [0.1, 0.22], [0.83, 0.6]), (6, [-0.3, 0.4], [0.7, 1.3]), (11, [0.9, 0], [0.13, 1])]
+    feeds = ({"x": normal(1, 2, n, 8), "start": np.float32(a), "end": np.float32(b)} for n, a, b in boxes)
+    check_one_program(model, *feeds)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "kernel_shape=[2, 2], strides=[2, 2]",
+        "kernel_shape=[3, 2], pads=[2, 1, 1, 1], strides=[2, 1], ceil_mode=1, storage_order=1",
+        "kernel_shape=[2, 3], pads=[1, 1, 1, 2], dilations=[2, 2]",
+        'kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"',
+    ],
+)
+def test_the_indices_of_a_max_pool(options):
+    outputs = "float[n, 2, H, W] y, int64[n, 2, H, W] i"
+    model = model_of(f"(float[n, 2, h, w] x) => ({outputs}) {{ y, i = MaxPool<{options}>(x) }}")
+    check_one_program(model, *images((6, 8), (9, 5)), {"x": normal(3, 2, 7, 7)})
+
+
+def test_the_step_of_a_slice_as_an_input():
+    inputs = "float[2, n] x, int64[1] start, int64[1] end, int64[1] step"
+    model = model_of(f"({inputs}) => (float[2, m] y) {{ y = Slice(x, start, end, one, step) }}", one=np.int64([1]))
+    slices = [(0, 9, 2), (-1, -99, -1), (7, 1, -3), (1, 99, 1), (3, 3, 1), (-99, -100, -1), (2, 8, 2**62), (5, 0, 2)]
+    feeds = [
+        dict(zip(("start", "end", "step"), np.int64(each)[:, None], strict=True), x=normal(2, 9)) for each in slices
+    ]
+    check_one_program(model, *feeds)
+    with pytest.raises(InputError, match="a stride is zero"):
+        load(model, "cpu")(normal(2, 9), *np.int64([[0], [5], [0]]))
+
+
+def test_the_diagonal_of_any_matrix():
+    model = model_of('(float[2, n, n] x) => (float[2, n] y) { y = Einsum<equation="bii->bi">(x) }')
+    check_one_program(model, *({"x": normal(2, n, n)} for n in (3, 1, 8)))
+
+
+@pytest.mark.parametrize(("parts", "options"), [(1, "onesided=1"), (1, "onesided=0"), (2, "inverse=1")])
+def test_transforms_of_many_lengths_share_a_few_programs(parts, options):
+    model = load(model_of(f"(float[2, n, {parts}] x) => (float[2, m, 2] y) {{ y = DFT<{options}>(x) }}"), "cpu")
+    for lengths, programs in [((7, 1, 2, 64, 400, 512), 1), ((513, 700, 1021), 2), ((1024,), 3)]:
+        for length in lengths:
+            x = normal(2, length, parts)
+            transform = {"onesided=1": np.fft.rfft, "onesided=0": np.fft.fft, "inverse=1": np.fft.ifft}[options]
+            want = transform(x[..., 0].astype(float) if parts == 1 else x @ [1, 1j])
+            np.testing.assert_allclose(model(x) @ [1, 1j], want, atol=2e-6 * abs(want).max())
+        assert len(model._blueprint.variants) == programs
+
+
+@pytest.mark.parametrize("is_input", [False, True])
+@pytest.mark.parametrize(
+    ("node", "shape", "sizes", "message"),
+    [("y, z = Split(x, i)", (4, 2), [1, -1], "is negative"), ("y = Reshape(x, i)", (0, 2), [-1, -1], "only one of")],
+)
+def test_a_size_of_minus_one_where_it_has_no_meaning(node, shape, sizes, message, is_input):
+    inputs, constants = {"x": normal(*shape)}, {}
+    (inputs if is_input else constants)["i"] = np.int64(sizes)
+    with pytest.raises(armrt.Error, match=message):
+        load(model_for(node, inputs, **constants), "cpu").run(inputs)

@@ -5,8 +5,10 @@ import struct
 import numpy as np
 import pytest
 
+from armrt import InputError
 from support.building import on_each_backend
 from support.closeness import assert_close
+from support.models import normal
 from support.tflite_cases import check, in_form, load
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, litert, write
 
@@ -395,3 +397,21 @@ def test_mediapipe_transposed_convolution_is_the_built_in_one(padding, taps, str
     packed = struct.pack("<3i", padding, *strides[::-1])
     custom = Operator("Convolution2DTransposeBias", [feed(x), weights, bias], [Tensor()], custom=packed)
     assert_close(load(write(custom), backend)(x), *litert(write(built_in))(x))
+
+
+@on_each_backend
+def test_one_program_updates_a_cache_of_any_length(backend):
+    def updating(cache, steps, start):
+        shape = (1, -1, 2, 3)
+        inputs = feed(normal(1, cache, 2, 3), shape=shape), feed(normal(1, steps, 2, 3), shape=shape)
+        return Subgraph(Operator("DYNAMIC_UPDATE_SLICE", [*inputs, feed(np.int32([0, start, 0, 0]))], [Tensor()]))
+
+    model = load(write(updating(4, 1, 0)), backend)
+    for cache, steps, start, place in [(8, 3, 0, 0), (8, 1, 3, 3), (16, 2, 15, 14), (5, 5, 1, 0), (6, 1, -2, 0)]:
+        x, update, starts = updating(cache, steps, start).samples
+        want = x.copy()
+        want[:, place : place + steps] = update
+        np.testing.assert_array_equal(model(x, update, starts), want)
+    assert len(model._blueprint.variants) == 1
+    with pytest.raises(InputError, match="does not fit"):
+        model(*updating(2, 3, 0).samples)

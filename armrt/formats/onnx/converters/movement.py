@@ -66,7 +66,9 @@ def split(
     x: Value, split: Value | None = None, *, axis: int = 0, num_outputs: int = 0, output_count: OutputCount
 ) -> list[Value]:
     if split is not None and split.type.size:
-        return layers.split(x, integers(split), axis)
+        sizes = integers(split)
+        require(every(size >= 0 for size in sizes), f"a size in {list(sizes)} is negative")
+        return layers.split(x, sizes, axis)
     count = num_outputs or output_count
     require(0 < count <= max(output_count, 1), "num_outputs is not the number of outputs")
     size = (x.shape[layers.axis_of(axis, x.rank)] + count - 1) // count
@@ -89,7 +91,7 @@ def slice_(x: Value, starts: Value, ends: Value, axes: Value | None = None, step
     chosen = _chosen_axes(x, integers(axes) if axes else None, len(firsts))
     for axis, first, stop, step in zip(chosen, firsts, stops, strides, strict=True):
         # Unlike Python, ONNX keeps the first element when it walks back from before it.
-        index[axis] = slice(maximum(first, -x.shape[axis]) if step < 0 else first, stop, step)
+        index[axis] = slice(select(step < 0, maximum(first, -x.shape[axis]), first), stop, step)
     return layers.subscript(x, index)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any, Literal, NamedTuple
@@ -12,16 +13,17 @@ import numpy as np
 from armrt import layers
 from armrt._support.limits import LONGEST_SIDE, check_folding
 from armrt.errors import require
-from armrt.formats.onnx.converters.nearest import nearest_pixels
+from armrt.formats.onnx.converters.nearest import Scale, nearest_pixels
 from armrt.formats.onnx.converters.operands import along, channels_first, channels_last, integers, on_channels_last
 from armrt.formats.onnx.converters.table import Ints, Opset, converter
 from armrt.ir.graph import Value, constant
-from armrt.ir.primitives import GridSample, Resize, convert, elementwise
+from armrt.ir.primitives import Concat, GridSample, Resize, convert, elementwise
 from armrt.ir.primitives.expression import Expr, call, clamp
 from armrt.ir.scope import sizes_of
-from armrt.ir.sizes import equal, every, is_dynamic, typical
-from armrt.ir.tensor import BOOL, FLOAT32, FLOAT64, INT32, Shape
+from armrt.ir.sizes import Ratio, equal, every, is_dynamic, maximum, ratio, select, typical
+from armrt.ir.tensor import BOOL, FLOAT32, FLOAT64, INT32, INT64, Shape
 from armrt.layers.operands import is_same, movable
+from armrt.layers.resampling import FIXED_ONE
 from armrt.layers.sizes import as_operand, listed
 
 Mode = Literal["nearest", "linear", "bilinear", "cubic", "bicubic"]
@@ -34,8 +36,8 @@ Convention = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
-_Targets = tuple[tuple[int, float | None], ...]
-"""The size and the scale of each axis. With no scale, it is the ratio of the sizes."""
+_Targets = tuple[tuple[int, Scale], ...]
+"""The size and the scale of each axis."""
 _ROUNDINGS = {"round_prefer_floor": "half_down", "round_prefer_ceil": "half_up", "floor": "floor", "ceil": "ceil"}
 _LARGEST_DENOMINATOR = 64
 _TABLES_OF_TAPS = 8  # that a filter computes, the temporary ones included
@@ -43,17 +45,26 @@ _REACH = {"linear": 1, "cubic": 2}
 
 
 class _Axis(NamedTuple):
-    """Output i of `size` reads the input at `i * step + offset`."""
+    """Output i of `size` reads the input at `i * step + offset`. Each of those is a float, a `Ratio` or a scalar."""
 
     size: int
-    step: float
-    offset: float
+    step: Any
+    offset: Any
 
     def places(self) -> Value:
-        terms = (as_operand(x, FLOAT64) if is_dynamic(x) else constant(x, FLOAT64) for x in (self.step, self.offset))
+        terms = _as_double(self.step), _as_double(self.offset)
         return elementwise(
             lambda i, step, offset: i * step + offset, layers.arange(0, self.size), *terms, dtype=FLOAT64
         )
+
+
+def _as_double(number: Any) -> Value:
+    operand = as_operand(number, FLOAT64)
+    return convert(operand, FLOAT64) if isinstance(operand, Value) else constant(operand, FLOAT64)
+
+
+def _plain(scalar: Value) -> Any:
+    return scalar.type.decode(scalar.array()).item() if scalar.constant else scalar
 
 
 def _weight(mode: str, distance: Expr, a: float = -0.75) -> Expr:
@@ -64,26 +75,46 @@ def _weight(mode: str, distance: Expr, a: float = -0.75) -> Expr:
     return call("select", d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1, (d < 2) * (((d - 5) * d + 8) * d - 4) * a)
 
 
-def _sampling(convention: Convention, length: int, size: int, scale: float | None, crop: Any) -> _Axis:
+def _sampling(convention: Convention, length: int, size: int, scale: Scale, crop: Sequence[Value]) -> _Axis:
     if convention == "tf_crop_and_resize":
-        size = int(size)
-        start, end = (float(bound) * (int(length) - 1) for bound in crop)
-        return _Axis(size, (end - start) / (int(size) - 1), start) if size > 1 else _Axis(size, 0.0, (start + end) / 2)
+        return _cropping(length, size, *crop)
+    if isinstance(scale, Value):
+        (fixed,) = sizes_of(elementwise(lambda x: call("round", x * FIXED_ONE), scale, dtype=INT64), least=1)
+        scale = Ratio(fixed, FIXED_ONE)
     if convention == "tf_half_pixel_for_nn":
         step = layers.sampling("asymmetric", length, size, scale)[0]
         return _Axis(size, step, step / 2)
     return _Axis(size, *layers.sampling(convention, length, size, scale))
 
 
-def _targets(lengths: Shape, scales: Value | None, sizes: Value | None, policy: str) -> _Targets:
-    given = sizes if sizes and sizes.type.size else scales
+def _cropping(length: int, size: int, *bounds: Value) -> _Axis:
+    """The bounds run from 0 to 1. A single output reads the middle."""
+    start, end = (layers.mul(_as_double(bound), _as_double(length - 1)) for bound in bounds)
+    step = layers.div(layers.sub(end, start), _as_double(maximum(size - 1, 1)))
+    offset = layers.select(layers.greater(_as_double(size), 1), start, layers.mul(layers.add(start, end), 0.5))
+    return _Axis(size, _plain(step), _plain(offset))
+
+
+def _scalars(x: Value) -> list[Value]:
+    """The elements of a vector. Exporters join constants with what they compute, and those stay constant."""
+    if x.node and isinstance(x.op, Concat):
+        return [scalar for part in x.node.inputs for scalar in _scalars(part)]
+    return layers.unstack(convert(x, FLOAT32)) if x.type.size else []
+
+
+def _targets(x: Value, axes: Sequence[int], scales: Value | None, sizes: Value | None, policy: str) -> _Targets:
+    given, lengths = sizes if sizes and sizes.type.size else scales, tuple(x.shape[axis] for axis in axes)
     require(given and given.shape == (len(lengths),), f"there must be {len(lengths)} scales or sizes")
     assert given is not None
     if given is sizes:
         return _by_sizes(lengths, integers(given), policy)
-    numbers = given.type.decode(given.array()).tolist()
-    require(all(0 < number < LONGEST_SIDE for number in numbers), "a scale is out of range")
-    return tuple(map(_by_scale, lengths, numbers))
+    # Batches and channels hardly ever change, so a guard on their scales costs no variants, and keeps their sizes.
+    return tuple(
+        _by_scale(length, scale.array().item())
+        if scale.constant or axis < min(2, x.rank - 2)
+        else _by_computed_scale(length, scale)
+        for axis, length, scale in zip(axes, lengths, _scalars(given), strict=True)
+    )
 
 
 def _by_sizes(lengths: Shape, sizes: Shape, policy: str) -> _Targets:
@@ -92,14 +123,24 @@ def _by_sizes(lengths: Shape, sizes: Shape, policy: str) -> _Targets:
             (size, 1.0 if is_same([size], [length]) else None) for size, length in zip(sizes, lengths, strict=True)
         )
     require(every(length > 0 for length in lengths), "an axis is empty")
-    ratio = (min if policy == "not_larger" else max)(
-        int(size) / int(length) for size, length in zip(sizes, lengths, strict=True)
-    )
-    return tuple((math.floor(int(length) * ratio + 0.5), ratio) for length in lengths)
+    require(every(abs(size) < LONGEST_SIDE for size in sizes), "a size is out of range")
+    outputs, inputs = sizes[0], lengths[0]
+    for size, length in zip(sizes[1:], lengths[1:], strict=True):
+        decides = size * inputs < outputs * length if policy == "not_larger" else size * inputs > outputs * length
+        outputs, inputs = select(decides, size, outputs), select(decides, length, inputs)
+    return tuple(((2 * length * outputs + inputs) // (2 * inputs), ratio(outputs, inputs)) for length in lengths)
+
+
+def _by_computed_scale(length: int, scale: Value) -> tuple[int, Value]:
+    """A scale that is out of range, or NaN, gives a size of 0, which is refused."""
+    product = layers.mul(scale, length)
+    size = elementwise(lambda x: call("select", x < LONGEST_SIDE, call("max", x, 0), 0), product, dtype=INT32)
+    return sizes_of(size, least=0)[0], scale
 
 
 def _by_scale(length: int, scale: float) -> tuple[int, float]:
     """The size is a product in float32. A scale such as 1/3 is stored rounded, which would shift pixels."""
+    require(0 < scale < LONGEST_SIDE, "a scale is out of range")
     stored = np.float32(scale)
     if not is_dynamic(length):
         size = int(stored * np.float32(length))
@@ -134,43 +175,59 @@ def resize(
     if is_old:
         scales, convention = roi, "asymmetric"
     chosen = [layers.axis_of(axis, x.rank) for axis in axes or range(x.rank)]
-    targets = _targets(tuple(x.shape[axis] for axis in chosen), scales, sizes, keep_aspect_ratio_policy)
-    crops = np.zeros((len(chosen), 2))
-    if is_cropping := convention == "tf_crop_and_resize":
-        require(roi and roi.type.size == crops.size and np.isfinite(roi.array()).all(), "each axis needs two bounds")
-        crops = roi.array().reshape(2, -1).T if roi else crops
+    targets = _targets(x, chosen, scales, sizes, keep_aspect_ratio_policy)
+    is_cropping = convention == "tf_crop_and_resize"
+    crops = _crops(roi, len(chosen)) if is_cropping else [()] * len(chosen)
     is_copy = not is_cropping and every(
         equal(x.shape[axis], size) for axis, (size, _) in zip(chosen, targets, strict=True)
     )
     moved: dict[int, _Axis] = {}
     pixels: dict[int, Value] = {}
+    rounding = "simple" if is_old else nearest_mode
     for axis, (size, scale), crop in zip(chosen, targets, crops, strict=True):
         if is_cropping or scale != 1:
             require(every([size >= 0, size < LONGEST_SIDE]), "a size is out of range")
-            if scale is None and axis < 2 and x.rank == 4 and size == x.shape[axis]:
+            if scale is None and not is_cropping and axis < 2 and x.rank == 4 and size == x.shape[axis]:
                 continue
             require(every([size > 0, x.shape[axis] > 0]), "a size is out of range")
-            moved[axis] = sampled = _sampling(convention, x.shape[axis], size, scale, crop)
+            moved[axis] = _sampling(convention, x.shape[axis], size, scale, crop)
             if method == "nearest":
-                rounding = nearest_mode if not is_old else "ceil" if scale and scale < 1 else "floor"
                 pixels[axis] = nearest_pixels(
-                    x.shape[axis], size, scale, convention, rounding, crop=crop.tolist(), is_copy=is_copy
+                    x.shape[axis], size, scale, convention, rounding, crop=crop, is_copy=is_copy
                 )
-                moved[axis] = sampled._replace(offset=sampled.offset + layers.ROUNDING_SHIFTS[_ROUNDINGS[rounding]])
     result = x if x.type.is_real or method == "nearest" else convert(x, FLOAT32)
     if method == "nearest":
-        result = _nearest(result, moved, pixels)
+        result = _nearest(result, {axis: _rounding_down(each, rounding) for axis, each in moved.items()}, pixels)
     elif method == "linear" and not antialias and (image := _as_image("linear", result, moved)):
         result = image
     else:
         for axis, sampled in moved.items():
-            widening = max(float(sampled.step), 1) if antialias else 1
-            result = _filtered(result, axis, sampled, method, widening, cubic_coeff_a, exclude_outside)
+            result = _filtered(result, axis, sampled, method, antialias, cubic_coeff_a, exclude_outside)
     for axis, sampled in moved.items() if is_cropping else ():
-        places = sampled.places().array()
-        inside = (places > -1e-6) & (places < int(x.shape[axis]) - 1 + 1e-6)
-        result = layers.select(along(constant(inside), axis, x.rank), result, extrapolation_value)
+        places, last = sampled.places(), _as_double(x.shape[axis] - 1)
+        inside = elementwise(lambda place, end: call("min", place, end - place) > -1e-6, places, last, dtype=BOOL)
+        result = layers.select(along(inside, axis, x.rank), result, extrapolation_value)
     return result if x.type.is_real or result.dtype == x.dtype else _rounded(result, x)
+
+
+def _crops(roi: Value | None, count: int) -> Sequence[Sequence[Value]]:
+    """The start and the end on each axis."""
+    bounds = _scalars(layers.reshape(roi, -1)) if roi else []
+    is_finite = all(np.isfinite(bound.array()) for bound in bounds if bound.constant)
+    require(len(bounds) == 2 * count and is_finite, "each axis needs two bounds")
+    return list(zip(bounds[:count], bounds[count:], strict=True))
+
+
+def _rounding_down(sampled: _Axis, rounding: str) -> _Axis:
+    """The places, moved so that the primitive's way of rounding them is the one named."""
+    if not _is_static(sampled.step, sampled.offset):
+        return sampled  # these never reach the primitive
+    name = ("ceil" if sampled.step > 1 else "floor") if rounding == "simple" else _ROUNDINGS[rounding]
+    return sampled._replace(offset=sampled.offset + layers.ROUNDING_SHIFTS[name])
+
+
+def _is_static(*numbers: Any) -> bool:
+    return not any(isinstance(number, Value) or is_dynamic(number) for number in numbers)
 
 
 def _rounded(result: Value, like: Value) -> Value:
@@ -187,6 +244,8 @@ def _as_image(kind: Literal["nearest", "linear"], x: Value, moved: dict[int, _Ax
     """Resizes with the primitive, if only a height and a width change."""
     if x.rank != 4 or not moved or not (set(moved) <= {2, 3} or set(moved) <= {1, 2}):
         return None
+    if any(isinstance(number, Value) for sampled in moved.values() for number in sampled):
+        return None
     first = 1 if 1 in moved else 2
     rows, columns = (moved.get(axis, _Axis(x.shape[axis], 1.0, 0.0)) for axis in (first, first + 1))
     op = Resize(kind, (rows.size, columns.size), (rows.step, columns.step), (rows.offset, columns.offset))
@@ -195,8 +254,8 @@ def _as_image(kind: Literal["nearest", "linear"], x: Value, moved: dict[int, _Ax
 
 def _picks_alike(sampled: _Axis, pixels: Value, length: int) -> bool:
     """Whether rounding the exact places down gives these pixels, for any length that the axis may have."""
-    if is_dynamic((length, *sampled)):  # float32 is exact for a whole scale, or a halving
-        return not is_dynamic(sampled[1:]) and (sampled.step in (2, 4, 8) or (1 / (sampled.step or 1)) % 1 == 0)
+    if not _is_static(length, *sampled):  # float32 is exact for a whole scale, or a halving
+        return _is_static(*sampled[1:]) and (sampled.step in (2, 4, 8) or (1 / (sampled.step or 1)) % 1 == 0)
     exact = Resize("nearest", (sampled.size, 1), (sampled.step, 1.0), (sampled.offset, 0.0)).neighbours(0, length)[0]
     return np.array_equal(exact, pixels.array())
 
@@ -216,18 +275,20 @@ def _nearest(x: Value, moved: dict[int, _Axis], pixels: dict[int, Value]) -> Val
     return x
 
 
-def _filtered(x: Value, axis: int, sampled: _Axis, mode: str, widening: float, a: float, exclude: bool) -> Value:
+def _filtered(x: Value, axis: int, sampled: _Axis, mode: str, antialias: bool, a: float, exclude: bool) -> Value:
     """Resamples one axis as a weighted sum of taps. A widened filter keeps a shrunken image from aliasing."""
     length = x.shape[axis]
-    reach = math.ceil(_REACH[mode] * (widening if widening == 1 else min(widening, int(length))))
+    widening = layers.maximum(_as_double(sampled.step if antialias else 1), 1)
+    most = layers.minimum(widening, _as_double(length)) if antialias else widening
+    (reach,) = sizes_of(convert(layers.ceil(layers.mul(most, _REACH[mode])), INT32), least=0)
     shape = (sampled.size, 2 * reach)
     check_folding(typical(math.prod(shape)) * _TABLES_OF_TAPS)
     places = layers.reshape(sampled.places(), (sampled.size, 1))
-    offsets = constant(np.arange(1 - reach, reach + 1), FLOAT64)
+    offsets = layers.arange(1 - reach, reach + 1, dtype=FLOAT64)
     taps = elementwise(lambda place, offset: call("floor", place) + offset, places, offsets, dtype=FLOAT64)
     last = as_operand(length - 1) if is_dynamic(length) else constant(length - 1, INT32)
     pixels = elementwise(lambda tap, end: call("min", call("max", tap, 0), end), taps, last, dtype=INT32)
-    distances = elementwise(lambda tap, place: (tap - place) / widening, taps, places, dtype=FLOAT32)
+    distances = elementwise(lambda tap, place, width: (tap - place) / width, taps, places, widening, dtype=FLOAT32)
     weights = elementwise(lambda d: _weight(mode, d, a), distances)
     if exclude:
         weights = layers.mul(weights, layers.equal(taps, pixels))

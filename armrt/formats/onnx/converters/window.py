@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import Literal, TypedDict
-
-import numpy as np
 
 from armrt import layers
 from armrt._support.limits import check_folding
 from armrt.errors import UnsupportedError, require
-from armrt.formats.onnx.converters.operands import channels_first, channels_last, integers, on_channels_last, own_dtype
+from armrt.formats.onnx.converters.operands import (
+    channels_first,
+    channels_last,
+    integers,
+    on_channels_last,
+    own_dtype,
+    positions,
+)
 from armrt.formats.onnx.converters.reduction import lp_root
 from armrt.formats.onnx.converters.table import Ints, OutputCount, Unpack, converter
-from armrt.ir.graph import Value, constant
-from armrt.ir.primitives import ConvTranspose, Pads
-from armrt.ir.sizes import maximum
-from armrt.ir.tensor import INT64, Shape
+from armrt.ir.graph import Value
+from armrt.ir.primitives import ConvTranspose, Pads, elementwise
+from armrt.ir.primitives.expression import Expr, call
+from armrt.ir.sizes import maximum, typical
+from armrt.ir.tensor import INT32, Shape
 from armrt.layers.operands import present, static
+from armrt.layers.sizes import listed
 
 
 class Sliding(TypedDict, total=False):
@@ -142,27 +150,37 @@ def max_pool(
     return [result, _winners(x, result.shape, window, geometry, "F" if storage_order else "C")]
 
 
+def _taps(size: int, count: int, width: int, stride: int, gap: int, before: int) -> Value:
+    """[count, width]: the places that each window reads along one axis."""
+
+    def place(start: Expr, offset: Expr, last: Expr) -> Expr:
+        # A tap on the padding repeats the window's first real one, and so changes nothing.
+        first, tap = start + (call("max", -start, 0) + gap - 1) / gap * gap, start + offset
+        return call("min", call("select", tap <= last, call("max", tap, first), first), last)
+
+    starts = layers.reshape(layers.arange(-before, count * stride - before, stride), (count, 1))
+    return elementwise(place, starts, layers.arange(0, width * gap, gap), listed((size - 1,), INT32))
+
+
 def _winners(x: Value, shape: Shape, window: Shape, geometry: _Geometry, order: Literal["C", "F"]) -> Value:
     """The flat index in `x` of each window's first maximum."""
-    x, shape = layers.reshape(x, tuple(map(int, x.shape))), tuple(map(int, shape))
-    space, rank = x.shape[2:], len(window)
-    check_folding(math.prod((*shape[2:], *window, rank + 2)) + math.prod(shape[:2]))
+    space, counts, rank = x.shape[2:], shape[2:], len(window)
+    check_folding(typical(math.prod((*counts, *window, rank + 2))))
     coordinates = []
-    for axis, size in enumerate(space):
-        starts = np.arange(shape[2 + axis]) * geometry["strides"][axis] - geometry["padding"][axis][0]
-        taps = starts[:, None] + np.arange(window[axis]) * geometry["dilations"][axis]
-        inside = (taps >= 0) & (taps < size)
-        # A tap on the padding repeats the window's first real one, and so changes nothing.
-        taps = np.where(inside, taps, np.take_along_axis(taps, inside.argmax(1)[:, None], 1))
-        coordinates.append(np.expand_dims(taps, [i for i in range(2 * rank) if i % rank != axis]))
-    read, named = (
-        constant(np.ravel_multi_index(coordinates, space, "clip", each).reshape(-1, math.prod(window)), INT64)
-        for each in ("C", order)
-    )
+    for axis, (before, _) in enumerate(geometry["padding"]):
+        stride, gap = geometry["strides"][axis], geometry["dilations"][axis]
+        spread = [size if i % rank == axis else 1 for i, size in enumerate((*counts, *window))]
+        coordinates.append(layers.reshape(_taps(space[axis], counts[axis], window[axis], stride, gap, before), spread))
+
+    def flat(order: str) -> Value:
+        steps = (math.prod(space[axis + 1 :] if order == "C" else space[:axis]) for axis in range(rank))
+        places = reduce(layers.add, map(layers.mul, coordinates, steps))
+        return layers.reshape(places, (math.prod(counts), math.prod(window)))
+
     planes, area = math.prod(x.shape[:2]), math.prod(space)
-    best = layers.arg_max(layers.gather(layers.reshape(x, (planes, area)), read, 1))
-    places = layers.transpose(layers.gather_elements(named, layers.transpose(best), 1))
-    return layers.reshape(layers.add(places, constant(np.arange(planes)[:, None] * area, INT64)), shape)
+    best = layers.arg_max(layers.gather(layers.reshape(x, (planes, area)), flat("C"), 1))
+    places = layers.transpose(layers.gather_elements(flat(order), layers.transpose(best), 1))
+    return layers.reshape(layers.add(places, layers.mul(positions(planes, 0, 2), area)), shape)
 
 
 @converter("MaxUnpool")

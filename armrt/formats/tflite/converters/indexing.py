@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from armrt import layers
-from armrt._support.limits import check_folding
 from armrt.errors import require
 from armrt.formats.tflite.converters.table import CONVERTERS, converter, integer, ints
 from armrt.ir.calls import Layer
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Reduce
-from armrt.ir.tensor import BOOL, FLOAT32, INT32
+from armrt.ir.tensor import BOOL, FLOAT32
+from armrt.layers.indexing import update_slice
 
 CONVERTERS.update(
+    DYNAMIC_UPDATE_SLICE=update_slice,
     EMBEDDING_LOOKUP=lambda indices, table: layers.gather(table, indices),
     GATHER=lambda x, indices, *, axis=0, batch_dims=0: layers.gather(x, indices, axis, batch_dims=batch_dims),
     GATHER_ND=lambda x, indices: layers.gather_nd(x, indices),
@@ -34,22 +35,6 @@ def _scatter_nd(indices: Value, updates: Value, shape: Value) -> Value:
 def _sparse_to_dense(indices: Value, shape: Value, values: Value, default: Value) -> Value:
     places = layers.reshape(indices, (*(indices.shape[:1] or [1]), math.prod(indices.shape[1:])))
     return layers.scatter_nd(layers.fill(ints(shape), default), places, layers.broadcast_to(values, places.shape[:1]))
-
-
-@converter("DYNAMIC_UPDATE_SLICE")
-def _dynamic_update_slice(x: Value, update: Value, starts: Value) -> Value:
-    """The starts are moved as far as is needed for the update to fit."""
-    require(update.rank == x.rank and starts.shape == (x.rank,), "the update or the starts miss an axis")
-    room = np.array([int(full - size) for full, size in zip(x.shape, update.shape, strict=True)], int)
-    require((room >= 0).all(), f"{update.type} does not fit into {x.type}")
-    if not room.any():
-        return update
-    depth = int(np.flatnonzero(room)[-1]) + 1  # the axes after these move as a whole
-    first = layers.minimum(layers.maximum(layers.slice_axis(starts, 0, 0, depth), 0), constant(room[:depth], INT32))
-    block = tuple(map(int, update.shape[:depth]))
-    check_folding(math.prod(block) * depth)
-    within = constant(np.moveaxis(np.indices(block, INT32), 0, -1))
-    return layers.scatter_nd(x, layers.add(within, first), update)
 
 
 @converter("REVERSE_SEQUENCE")
