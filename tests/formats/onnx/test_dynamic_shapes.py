@@ -220,3 +220,24 @@ def test_a_size_of_minus_one_where_it_has_no_meaning(node, shape, sizes, message
     (inputs if is_input else constants)["i"] = np.int64(sizes)
     with pytest.raises(armrt.Error, match=message):
         load(model_for(node, inputs, **constants), "cpu").run(inputs)
+
+
+@pytest.mark.parametrize("corners", [0, 1])
+def test_an_affine_grid_over_any_image(corners):
+    nodes = f"size = Shape(x) y = AffineGrid<align_corners={corners}>(theta, size)"
+    model = model_of(f"(float[1, 2, h, w] x) => (float[1, h, w, 2] y) {{ {nodes} }}", 20, theta=normal(1, 2, 3))
+    check_one_program(model, *images((5, 7), (9, 2), (3, 4)))
+
+
+@pytest.mark.parametrize("window", ["HannWindow", "BlackmanWindow<periodic=0>"])
+def test_a_window_of_any_length(window):
+    model = model_of(f"(int64 n) => (float[m] y) {{ y = {window}(n) }}")
+    check_one_program(model, *({"n": np.array(n)} for n in (9, 3, 400)))
+
+
+def test_an_overlap_add_of_any_length():
+    node = "y = Col2Im<strides=[1, 2]>(x, size, block)"
+    model = model_of(
+        f"(float[1, 8, n] x, int64[2] size) => (float[1, 2, h, w] y) {{ {node} }}", 18, block=np.int64([1, 4])
+    )
+    check_one_program(model, *({"x": normal(1, 8, n), "size": np.int64([1, 2 * n + 2])} for n in (3, 8, 1)))

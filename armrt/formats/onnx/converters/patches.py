@@ -21,6 +21,7 @@ from armrt.formats.onnx.converters.regions import weighted
 from armrt.formats.onnx.converters.table import Ints, converter
 from armrt.ir.graph import Value
 from armrt.ir.primitives import convert
+from armrt.ir.sizes import every, same_shape
 from armrt.ir.tensor import INT32, Shape
 
 
@@ -36,9 +37,8 @@ def _patches(space: Shape, window: Shape, strides: Ints, dilations: Ints, pads: 
     rank = len(space)
     strides, dilations, pads = strides or (1,) * rank, dilations or (1,) * rank, pads or (0, 0) * rank
     require(0 < rank == len(window) == len(strides) == len(dilations) == len(pads) / 2, "an attribute misses an axis")
-    require(
-        min(*window, *strides, *dilations) > 0 <= min(pads), "the window, a stride, a dilation or a pad is too small"
-    )
+    fits = min(pads) >= 0 and every(size > 0 for size in (*window, *strides, *dilations))
+    require(fits, "the window, a stride, a dilation or a pad is too small")
     pairs = list(zip(pads[:rank], pads[rank:], strict=True))
     spans = [(size - 1) * gap + 1 for size, gap in zip(window, dilations, strict=True)]
     counts = tuple((space[axis] + sum(pairs[axis]) - spans[axis]) // strides[axis] + 1 for axis in range(rank))
@@ -59,7 +59,7 @@ def col2im(
     space, window = integers(image_shape), integers(block_shape)
     counts, taps, pairs = _patches(space, window, strides, dilations, pads)
     size = math.prod(window)
-    fits = x.rank == 3 and x.shape[1] % size == 0 and x.shape[2] == math.prod(counts)
+    fits = x.rank == 3 and every([x.shape[1] % size == 0, x.shape[2] == math.prod(counts)])
     require(fits, f"{x.type} does not hold {list(counts)} blocks of {list(window)}")
     batch, channels = x.shape[0], x.shape[1] // size
     planes = layers.reshape(unquantized(x), (batch * channels, size, *counts))
@@ -92,8 +92,9 @@ def deform_conv(
     counts, taps, _ = _patches(space, window, strides, dilations, pads)
     size, points, rank = math.prod(window), math.prod(counts + window), len(space)
     require(min(group, offset_group) > 0 == channels % group == channels % offset_group, "the groups do not fit")
-    require(offsets.shape == (batch, offset_group * size * rank, *counts), f"the offsets {offsets.type} do not fit")
-    require(not mask or mask.shape == (batch, offset_group * size, *counts), "the mask does not fit")
+    fits = same_shape(offsets.shape, (batch, offset_group * size * rank, *counts))
+    require(fits, f"the offsets {offsets.type} do not fit")
+    require(not mask or same_shape(mask.shape, (batch, offset_group * size, *counts)), "the mask does not fit")
 
     def by_tap(per_pixel: Value, parts: int) -> list[Value]:
         """Each part as [batch, patches * taps, offset groups]."""

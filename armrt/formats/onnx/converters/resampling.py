@@ -356,12 +356,14 @@ def _held(taps: Value, size: int, reflect: bool, align_corners: bool) -> Value:
 
 @converter("AffineGrid")
 def affine_grid(theta: Value, size: Value, *, align_corners: bool = False) -> Value:
-    space = tuple(map(int, integers(size)[2:]))
-    require(len(space) in (2, 3) and min(space) > 0, "the size must have two or three spatial axes")
+    space = integers(size)[2:]
+    require(
+        len(space) in (2, 3) and every(count > 0 for count in space), "the size must have two or three spatial axes"
+    )
     columns = [layers.fill(space, 1.0)]
     for axis, count in enumerate(space):
-        step = 2 / max(count - align_corners, 1)
-        places = layers.linear(layers.arange(0, count), step, -1.0 if align_corners else step / 2 - 1)
+        step = ratio(2, maximum(count - align_corners, 1))
+        places = convert(_Axis(count, step, -1.0 if align_corners else step / 2 - 1).places(), FLOAT32)
         columns.insert(0, layers.broadcast_to(along(places, axis, len(space)), space))
     points = layers.reshape(layers.stack(columns, -1), (-1, len(columns)))
     return layers.reshape(layers.matmul(points, theta, transpose_b=True), (-1, *space, len(space)))

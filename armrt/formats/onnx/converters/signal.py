@@ -11,6 +11,7 @@ from armrt.formats.onnx.converters.conversion import cast
 from armrt.formats.onnx.converters.operands import positions, whole_number
 from armrt.formats.onnx.converters.table import Floats, Opset, converter
 from armrt.ir.graph import Value, constant
+from armrt.ir.sizes import every, maximum
 from armrt.ir.tensor import FLOAT32, FLOAT64, DType
 
 
@@ -59,7 +60,8 @@ def dft(
 def _frames(x: Value, length: int, step: int) -> Value:
     """[batch, samples, parts] as [batch, frames, length, parts]. Samples move in the longest runs that can."""
     batch, samples, parts = x.shape
-    require(step > 0 and 0 < length <= samples, f"{samples} samples hold no frames of {length}, {step} apart")
+    fits = every([step > 0, length > 0, length <= samples])
+    require(fits, f"{samples} samples hold no frames of {length}, {step} apart")
     count, run = (samples - length) // step + 1, math.gcd(length, step)
     runs = layers.reshape(layers.slice_axis(x, 1, 0, samples // run * run), (batch, samples // run, run * parts))
     places = layers.add(layers.mul(positions(count, 0, 2), step // run), positions(length // run, 1, 2))
@@ -79,7 +81,8 @@ def stft(
 
 def _sum_of_cosines(weights: Floats, size: Value, periodic: bool, dtype: DType) -> Value:
     count = whole_number(size)
-    angles = layers.mul(layers.arange(0, count, dtype=FLOAT64), 2 * math.pi / max(count if periodic else count - 1, 1))
+    turns = layers.div(layers.arange(0, count, dtype=FLOAT64), maximum(count if periodic else count - 1, 1))
+    angles = layers.mul(turns, 2 * math.pi)
     terms = (layers.mul(layers.cos(layers.mul(angles, order)), weight) for order, weight in enumerate(weights))
     return cast(reduce(layers.add, terms), to=dtype)
 
