@@ -56,9 +56,14 @@ class Scope:
 
     @contextmanager
     def entered(self) -> Iterator[Scope]:
-        token = ASSUMPTIONS.set(self)
+        token, start = ASSUMPTIONS.set(self), sizes.next_serial()
         try:
             yield self
+        except InputError:
+            # The message may become that of a check outside, where the roots that were made in here have no values.
+            for text in [text for text, size in self.shown.items() if any(x.serial > start for x in size.roots)]:
+                del self.shown[text]
+            raise
         finally:
             ASSUMPTIONS.reset(token)
 

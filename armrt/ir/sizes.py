@@ -36,6 +36,7 @@ Numbers = dict["Size", Any]
 """What stands for each of some roots."""
 
 _LONGEST_NAME = 40
+_MOST_TERMS = 256
 _serials = itertools.count()
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -118,11 +119,19 @@ def _subtracted(a: Any, b: Any) -> Any:
 def _multiplied(a: Any, b: Any) -> Any:
     if type(a) is int and a == 1:
         return b
+    while len(_terms_of(a)) * len(_terms_of(b)) > _MOST_TERMS:
+        a, b = sorted((a, b), key=lambda x: len(_terms_of(x)))
+        b = _bracketed(b)
     terms: Terms = {}
     for (first, m), (second, n) in itertools.product(_terms_of(a).items(), _terms_of(b).items()):
         monomial = tuple(sorted(first + second, key=_serial_of)) if first and second else first or second
         terms[monomial] = terms.get(monomial, 0) + m * n
     return _polynomial(terms)
+
+
+def _bracketed(size: Size) -> Any:
+    """A sum as one factor. Multiplied out, the element count of a tensor padded on n axes would have 2^n terms."""
+    return _atom("broadcast", (size,), size.low, size.high)
 
 
 def _named(kind: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -329,6 +338,11 @@ class Size:
 
 
 _serial_of = operator.attrgetter("serial")
+
+
+def next_serial() -> int:
+    """Every size that is made from now on has a greater `serial`."""
+    return next(_serials)
 
 
 def new_root(name: str, low: int, high: int, typical: int) -> Any:

@@ -191,6 +191,11 @@ def check_sides(sizes: Iterable[int]) -> None:
         require(size <= LONGEST_SIDE, f"the side of an image or a signal passes the limit of {LONGEST_SIDE:,}")
 
 
+def check_rank(rank: int) -> None:
+    if rank > MOST_AXES:
+        raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
+
+
 def check_type(tensor: TensorType) -> TensorType:
     """Returns `tensor`, having checked that its parts are offered and agree with each other."""
     shape, dtype, quant = tensor
@@ -198,8 +203,7 @@ def check_type(tensor: TensorType) -> TensorType:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
     for size in shape:
         require(size >= 0, "a dimension is negative")
-    if len(shape) > MOST_AXES:
-        raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
+    check_rank(len(shape))
     check_size(shape, dtype.itemsize)
     if quant is not None:
         require(isinstance(quant, Quant), "a quantization is given as armrt.Quant(scale, zero_point)")

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from armrt._support.budget import count_layers
 from armrt._support.limits import MOST_ELEMENTS
 from armrt.errors import InputError, require
 from armrt.ir.graph import Value
@@ -19,7 +20,7 @@ from armrt.ir.primitives.creation import Range
 from armrt.ir.primitives.expression import Expr, call
 from armrt.ir.primitives.movement import broadcast_steps
 from armrt.ir.sizes import bounds, either, equal, every, exact_quotient, is_dynamic, maximum, minimum, roots_in, select
-from armrt.ir.tensor import INT32, Quant, float_dtype
+from armrt.ir.tensor import INT32, Quant, check_rank, float_dtype
 from armrt.layers.operands import (
     Ints,
     axes_of,
@@ -47,6 +48,7 @@ def may_be_negative(size: int) -> bool:
 def reshape(x: Value, shape: Ints) -> Value:
     """The same elements in another shape. One size may be -1, for whatever is left."""
     sizes = integers(shape)
+    check_rank(len(sizes))
     unknown = [axis for axis, size in enumerate(sizes) if is_literally(size, -1)]
     signed = [size for size in sizes if may_be_negative(size)]
     if len(unknown) + len(signed) > 1:
@@ -238,6 +240,7 @@ def split(x: Value, sizes: Ints, axis: int = 0) -> list[Value]:
     if not isinstance(sizes, Iterable):
         count = int(parts[0])
         require(count > 0 and length % count == 0, f"axis {axis} of {x.type} has no {sizes} equal parts")
+        count_layers(count)
         parts = (length // count,) * count
     elif open_ended := [
         place for place, size in enumerate(parts) if is_literally(size, -1) or (may_be_negative(size) and size == -1)
@@ -251,7 +254,8 @@ def split(x: Value, sizes: Ints, axis: int = 0) -> list[Value]:
 
 def unstack(x: Value, axis: int = 0) -> list[Value]:
     """The tensors that `stack` would join into `x`."""
-    return [squeeze(part, axis) for part in split(x, [1] * x.shape[axis_of(axis, x.rank)], axis)]
+    count_layers(count := int(x.shape[axis_of(axis, x.rank)]))
+    return [squeeze(part, axis) for part in split(x, count, axis)] if count else []
 
 
 def concat(values: Sequence[Value], axis: int = 0, *, quant: Quant | None = None) -> Value:

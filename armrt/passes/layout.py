@@ -133,8 +133,10 @@ class _Layout:
 
     def _better_order(self, node: Node) -> Shape | None:
         """The order of axes to work in, unless the node's own is as good."""
+        if not (laid_out := _laid_out_inputs(node)):
+            return None
         output = node.outputs[0]
-        inputs = [x for x in dict.fromkeys(_laid_out_inputs(node)) if x.rank == output.rank and not x.constant]
+        inputs = [x for x in dict.fromkeys(laid_out) if x.rank == output.rank and not x.constant]
         permuted = [x for x in inputs if x in self._views and self._views[x].moves_data]
         if node not in self._promising:
             saved = sum(x.type.nbytes for x in permuted if self._uses[x] == node.inputs.count(x))

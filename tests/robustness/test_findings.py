@@ -7,7 +7,8 @@ import armrt
 from armrt import layers, ops
 from armrt.errors import OutOfMemoryError
 from support.building import build
-from support.onnx_writer import load, model_for
+from support.onnx_writer import load, model_for, model_of
+from support.tflite_writer import Operator, Tensor, feed, write
 
 VAST = (1 << 31) - 1
 
@@ -81,3 +82,50 @@ def test_a_transposed_convolution_works_only_on_its_own_taps(options, window, sh
 def test_a_tall_pool_needs_no_table_as_tall():
     model = armrt.compile(build(lambda x: ops.max_pool2d(x, 3, strides=1, padding="same"), ((1, 1 << 20, 2, 1),)))
     assert model.memory.weight_bytes < 1 << 16
+
+
+def test_a_count_of_parts_past_the_limit_is_refused_before_they_are_built():
+    with pytest.raises(armrt.UnsupportedError, match="the limit of 100,000 layers"):
+        armrt.load(write(Operator("UNPACK", [feed(ones(1 << 16, 1))], [Tensor()], axis=0)))
+
+
+def test_a_long_shape_that_is_read_at_run_time_is_refused_at_once():
+    with pytest.raises(armrt.Error, match="the limit of 24 axes"):
+        load(model_for("y = Reshape(x, shape)", {"x": ones(1), "shape": np.ones(4096, np.int64)}))
+
+
+def test_a_product_of_many_dynamic_sums_is_not_multiplied_out():
+    sides = ", ".join(f"side{axis}" for axis in range(16))
+    pads = np.int64([1] * 14 + [0] * 18)
+    model = load(model_of(f"(float[{sides}] x) => (float[] y) {{ y = Pad(x, pads) }}", pads=pads), "cpu")
+    for x in (ones(*[1] * 16), ones(*[1] * 15, 2)):
+        np.testing.assert_array_equal(model(x), np.pad(x, pads.reshape(2, -1).T))
+
+
+@pytest.mark.parametrize("rank", [4, 6, 8])
+def test_pads_that_are_read_at_run_time_on_many_axes(rank):
+    x, pads = np.arange(6, dtype=np.float32).reshape(*[1] * (rank - 2), 2, 3), np.zeros(2 * rank, np.int64)
+    model = load(model_for("y = Pad(x, pads)", {"x": x, "pads": pads}), "cpu")
+    for place in (0, rank - 1, 2 * rank - 2):
+        pads[place] = 2
+        np.testing.assert_array_equal(model(x, pads), np.pad(x, pads.reshape(2, -1).T))
+    assert len(model._blueprint.variants) == 1
+
+
+def test_a_size_can_be_read_from_a_view_in_a_graph_that_has_transposes():
+    nodes = """total = ReduceSum<keepdims=0>(x) count = Cast<to=7>(total)
+        y = Range(zero, count, one) z = Transpose(x)"""
+    x = ones(2, 3)
+    model = load(model_for(nodes, {"x": x}, outputs="y z", zero=np.int64(0), one=np.int64(1)), "cpu")
+    assert model(x)[0].tolist() == list(range(6))
+
+
+def test_a_branch_that_never_fits_may_name_its_own_sizes():
+    text = """(float[n] x, int64[1] count, bool flag) => (float[m] y) { y = If(flag) <
+        then_branch = a () => (float[m] same) { same = Identity(x) },
+        else_branch = b () => (float[m] sum) {
+            rows = Concat<axis=0>(count, two) wide = ConstantOfShape(rows) sum = Add(wide, three) }> }"""
+    model = load(model_of(text, two=np.int64([2]), three=ones(3)), "cpu")
+    assert model(ones(4), [5], True).shape == (4,)
+    with pytest.raises(armrt.InputError, match="layer 'sum'"):
+        model(ones(4), [5], False)

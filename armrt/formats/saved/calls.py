@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from armrt.errors import ModelError, UnsupportedError
+from armrt.errors import ModelError, UnsupportedError, require
 from armrt.formats.network import CustomOps
 from armrt.formats.saved.vocabulary import instance
 from armrt.ir.calls import Call, Layer
@@ -16,6 +18,8 @@ from armrt.ir.graph import Value
 TABLE = Path(__file__).with_name("calls.txt")
 MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What code raises when data of the wrong form reaches it."""
+
+_NUMBER_TYPES = [f"{name}{suffix}" for name in ("bool", "int", "float") for suffix in ("", " | None")]
 
 HAND_BUILT_CUSTOM = "ops.custom"
 _ONNX_CUSTOM = "custom"
@@ -69,8 +73,25 @@ def _guarded(function: Layer, /, *arguments: Any, **options: Any) -> Any:
         raise ModelError(f"its saved arguments are not valid: {error}") from None
 
 
+@functools.cache
+def _takes_a_number(function: Layer) -> dict[str, bool]:
+    """For each parameter, in order."""
+    parameters = inspect.signature(function).parameters.items()
+    return {name: isinstance(x.default, int | float) or x.annotation in _NUMBER_TYPES for name, x in parameters}
+
+
+def _check_numbers(function: Layer, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+    """A converter may only store an option in a primitive, so a bad one would fail later, outside `_guarded`."""
+    parameters = _takes_a_number(function)
+    positional = zip(itertools.islice(parameters, function.__code__.co_argcount), arguments, strict=False)
+    for name, value in (*positional, *options.items()):
+        require(not parameters.get(name) or isinstance(value, int | float | None), f"an option {name} is no number")
+
+
 def restore(layer: str, arguments: tuple[Any, ...], options: dict[str, Any], custom_ops: CustomOps) -> Call:
     function = _function(layer, arguments, options, custom_ops)
+    if inspect.isfunction(function):  # the others check their own arguments, or call a user's function
+        _check_numbers(function, arguments, options)
     if layer == HAND_BUILT_CUSTOM:
         options = options | {"function": user_function(custom_ops, options["name"])}
     return Call(layer, functools.partial(_guarded, function), arguments, options)

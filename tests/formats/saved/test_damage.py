@@ -122,3 +122,12 @@ def test_other_things_in_place_of_a_size_or_a_value(part, change):
     description["graph"][part][0] |= change | ({"options": {}} if part == "nodes" else {})
     with pytest.raises(armrt.ModelError, match="not valid"):
         armrt.load(sealed(blocks, description))
+
+
+@pytest.mark.parametrize(("call", "option"), [("LayerNormalization", "epsilon"), ("RandomUniformLike", "seed")])
+def test_an_option_that_a_converter_only_stores_must_be_a_number(call, option):
+    blocks, description = parts("open_onnx")
+    node = description["graph"]["nodes"][0]
+    node |= {"call": f"onnx.{call}", "options": {option: [2]}}
+    with pytest.raises(armrt.ModelError, match=f"{option} is no number"):
+        armrt.load(sealed(blocks, description))

@@ -12,6 +12,7 @@ from armrt.formats.onnx.converters.table import Ints, OutputCount, converter
 from armrt.ir.graph import Value
 from armrt.ir.primitives.elementwise import broadcast_shapes
 from armrt.ir.sizes import every, maximum, minimum, select
+from armrt.ir.tensor import check_rank
 from armrt.layers.movement import may_be_negative
 from armrt.layers.operands import is_literally
 
@@ -19,6 +20,7 @@ from armrt.layers.operands import is_literally
 @converter("Reshape")
 def reshape(x: Value, shape: Value, *, allowzero: bool = False) -> Value:
     sizes = integers(shape)
+    check_rank(len(sizes))
     if not allowzero:
         # A 0 copies the input's axis, unless it is a dynamic size of some tensor that happens to be empty.
         copying = [axis for axis, size in enumerate(sizes) if is_literally(size, 0) or may_be_negative(size)]

@@ -35,8 +35,10 @@ class TensorList(Value):
         return self.tensors[0].shape[0] if self.is_stacked else len(self.tensors)
 
     def items(self) -> list[Value]:
-        count_layers(int(self.length()))
-        return layers.unstack(self.tensors[0]) if self.is_stacked else list(self.tensors)
+        if self.is_stacked:
+            return layers.unstack(self.tensors[0])
+        count_layers(len(self.tensors))
+        return list(self.tensors)
 
     def item_types(self) -> set[TensorType]:
         return {x.type.with_shape(x.shape[self.is_stacked :]) for x in self.tensors}
