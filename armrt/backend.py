@@ -7,9 +7,10 @@ only for one `PROTOCOL_VERSION`: a new version may break plug-ins.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
+from armrt._support.frozen import Frozen
+from armrt._support.tuples import NamedTuple
 from armrt.ir import primitives as core
 from armrt.ir.graph import Graph, Node, Value
 from armrt.ir.primitives.elementwise import anchor_of
@@ -34,8 +35,7 @@ __all__ = [
 PROTOCOL_VERSION = 1
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Frozen):
     """The options of `armrt.load` that decide how a graph is compiled."""
 
     backends: tuple[str, ...] = ("cpu",)

@@ -13,11 +13,11 @@ import numpy as np
 from armrt._kernels import engine
 from armrt._support import log, seeds, topology
 from armrt.errors import ModelError
-from armrt.formats.source import Source
 from armrt.runtime import digest, entry
 from armrt.runtime.blueprint import Blueprint
 from armrt.runtime.cache import LIMIT_VARIABLE, Cache, chosen_limit
 from armrt.runtime.native import Native
+from armrt.runtime.source import Source
 
 _MOST_VARIANTS = 4  # each new one has the whole entry written again
 
@@ -108,15 +108,10 @@ def without_compiler(blueprint: Blueprint, make_compiler: Callable[[], Any]) -> 
 
 
 def _machine() -> object:
-    """All that `armrt.cpu.machine.Machine` is made from, apart from the options."""
+    """What `armrt.cpu.machine.Machine` is made from, apart from the options."""
     variables = sorted(name for name in os.environ if name.startswith("ARMRT_") and name != LIMIT_VARIABLE)
-    targets = [target for target in _targets() if engine.can_run(target)]
-    return targets, topology.design(), topology.cache_bytes(), [(name, os.environ[name]) for name in variables]
-
-
-@cache
-def _targets() -> list[str]:
-    return list(dict.fromkeys(kernel[0] for kernel in engine.micro_kernels()))
+    core = engine.runnable_targets(), topology.design(), topology.cache_bytes()
+    return core, [(name, os.environ[name]) for name in variables]
 
 
 @cache

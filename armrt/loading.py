@@ -1,5 +1,7 @@
 """`load` and `compile`: from a file or a graph, and the user's options, to a model."""
 
+# ruff: noqa: PLC0415 - a warm start imports no part of the compiler
+
 from __future__ import annotations
 
 import copyreg
@@ -14,12 +16,11 @@ import numpy as np
 from armrt import caching
 from armrt._kernels.system import trim_heap
 from armrt._support import log
-from armrt._support.collector import collector_paused, free_young_garbage
-from armrt._support.exhaustion import exhaustion_as_errors
+from armrt._support.limits import exhaustion_as_errors
 from armrt.errors import require
-from armrt.formats.source import PathOrBytes, Source
 from armrt.model import Model
 from armrt.runtime.blueprint import Blueprint
+from armrt.runtime.source import PathOrBytes, Source
 
 if TYPE_CHECKING:
     from armrt.compiler.loading import Loader, Shapes
@@ -73,7 +74,7 @@ def load(
     well_formed = isinstance(functions, Mapping) and all(map(callable, functions.values()))
     require(well_formed, f"custom_ops must be a dict of functions by name, not {custom_ops!r}")
     form, functions = _form(shapes, outputs, float_io) | {"carry": _copied(carry)}, dict(functions)
-    with exhaustion_as_errors(), collector_paused():
+    with exhaustion_as_errors():
         file = source if isinstance(source, Source) else Source(source)
         loader = partial(_loader, file, signature, functions, options, form)
         slot = None if functions else caching.slot_for(file, options, (signature, form), lambda: loader().compiler)
@@ -83,27 +84,32 @@ def load(
 def _loader(
     file: Source, signature: str | None, custom_ops: CustomOps, options: Mapping[str, Any], form: Mapping[str, Any]
 ) -> Loader:
-    from armrt.compiler.loading import Loader, read  # noqa: PLC0415 - a warm start never needs the compiler
+    from armrt._support.collector import collector_paused
 
-    return Loader(read(file, signature, custom_ops, form["shapes"]), options, **form)
+    with collector_paused():
+        from armrt.compiler.loading import Loader, read
+
+        return Loader(read(file, signature, custom_ops, form["shapes"]), options, **form)
 
 
 def _compiled(file: Source, loader: Callable[[], Loader], slot: caching.Slot | None) -> Blueprint:
     """Where it can, a model lets go of its compiler and of its file's content, and makes them again on demand."""
-    from armrt._support import snapshot  # noqa: PLC0415 - as above
+    from armrt._support import snapshot
+    from armrt._support.collector import collector_paused, free_young_garbage
 
-    blueprint = loader().blueprint(is_from_file=True)
-    snapshot.drop_pages()
-    if stored := slot and slot.write(blueprint):
-        blueprint = stored
-    elif blueprint.is_complete and file.path:
-        blueprint = caching.without_compiler(blueprint, lambda: loader().compiler)
-    else:
-        for part in (file, *file.companions.values()):
-            part.detach()
-        return blueprint
-    file.release()
-    free_young_garbage()
+    with collector_paused():
+        blueprint = loader().blueprint(is_from_file=True)
+        snapshot.drop_pages()
+        if stored := slot and slot.write(blueprint):
+            blueprint = stored
+        elif blueprint.is_complete and file.path:
+            blueprint = caching.without_compiler(blueprint, lambda: loader().compiler)
+        else:
+            for part in (file, *file.companions.values()):
+                part.detach()
+            return blueprint
+        file.release()
+        free_young_garbage()
     trim_heap()
     return blueprint
 
@@ -124,12 +130,12 @@ def compile(  # noqa: A001
     memory_limit: int | None = None,
 ) -> Model:
     """Compiles a graph that was built by hand. The options are those of `load`."""
-    from armrt.compiler.loading import Loader  # noqa: PLC0415 - a warm start never needs the compiler
-    from armrt.formats.built import network_of  # noqa: PLC0415
+    from armrt.compiler.loading import Loader
+    from armrt.formats.built import network_of
 
     network = network_of(graph)
     options = _options(backends, threads, precision, strict, device, tune, cache_dir, memory_limit)
-    with exhaustion_as_errors(), collector_paused():
+    with exhaustion_as_errors():
         return Model(Loader(network, options, **_form(shapes, outputs, float_io)).blueprint(is_from_file=False))
 
 
@@ -194,7 +200,7 @@ def _copied(option: Any) -> Any:
 
 def _pickled(model: Model) -> tuple[Any, ...]:
     """A model pickles by content, and compiles anew on arrival, where the processor may be another."""
-    from armrt.compiler import saving  # noqa: PLC0415 - a model that only runs never needs it
+    from armrt.compiler import saving
 
     options = model._compiler.options
     is_portable = isinstance(options.device, Integral | str | None)

@@ -1,5 +1,7 @@
 """The model that users call."""
 
+# ruff: noqa: PLC0415 - start-up pays only for what a model uses
+
 from __future__ import annotations
 
 import os
@@ -9,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armrt._kernels.caller import Caller
-from armrt._support.exhaustion import exhaustion_as_errors
+from armrt._support.limits import exhaustion_as_errors
 from armrt.errors import InputError, UnsupportedError, require
 from armrt.ir.tensor import Array, Shape, Spec, TensorType
 from armrt.runtime.arena import Arena
 from armrt.runtime.arguments import checked_inputs, checked_outputs
-from armrt.runtime.blueprint import Blueprint
-from armrt.runtime.carried import METADATA_KEY, Carried
-from armrt.runtime.sharing import shared_array, shared_copy
+from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 
 if TYPE_CHECKING:
     from armrt.compiler.driver import Compiler
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from armrt.profiling import Profile
     from armrt.runtime.reports import Memory, Placement
     from armrt.runtime.variant import Details, Runner, Variant
+
+
+def _first_state(description: Description) -> list[Array]:
+    if not description.shares_state:
+        return list(map(np.array, description.states))
+    from armrt.runtime.sharing import shared_copy
+
+    return list(map(shared_copy, description.states))
 
 
 class Model(Caller):
@@ -38,10 +46,12 @@ class Model(Caller):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self._blueprint, self._description = blueprint, blueprint.description
-        self._state = [shared_copy(initial) for initial in self._description.states]  # a GPU updates these in place
-        self._next_state = [shared_array(array.shape, array.dtype) for array in self._state]
-        carry = self._description.metadata.get(METADATA_KEY)
-        self._carried = Carried(carry["rules"]) if carry else None
+        self._state, self._next_state = _first_state(self._description), _first_state(self._description)
+        self._carried = None
+        if carry := self._description.metadata.get(CARRY_KEY):
+            from armrt.runtime.carried import Carried
+
+            self._carried = Carried(carry["rules"])
         self._arena = Arena(blueprint.memory_limit)
         self._runners: dict[int, tuple[Variant, Runner]] = {}
         """By the identity of its variant. The one that was used last comes last."""
@@ -98,14 +108,14 @@ class Model(Caller):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an .armrt file, which `armrt.load` reads on any machine. Its state starts afresh there."""
-        from armrt.compiler import saving  # noqa: PLC0415 - a model that only runs never loads it
+        from armrt.compiler import saving
 
         with self._blueprint.lock:
             saving.save(self._blueprint.compiler, path)
 
     def profile(self, *arrays: Any, runs: int | None = None) -> Profile:
         """Times each step on these inputs, over `runs` or for about a second. The model's state stays as it is."""
-        from armrt.profiling.measure import measure  # noqa: PLC0415 - a model that only runs never loads it
+        from armrt.profiling.measure import measure
 
         inputs, state = checked_inputs(self.inputs, arrays), self._copy_of_state()
         inputs += self._carried.fitted(state, inputs) if self._carried else state

@@ -16,9 +16,9 @@ import pytest
 
 import armrt
 from armrt import caching
+from armrt._kernels.engine import runnable_targets
 from armrt._support import seeds, topology
 from armrt.compiler.driver import Compiler
-from armrt.cpu.machine import runnable_targets
 from armrt.runtime import digest
 from armrt.runtime.cache import Cache
 from support.onnx_writer import model_of
@@ -137,7 +137,9 @@ def test_each_option_has_its_own_entry(option, compiled):
 CHANGES = {
     "build": lambda patch: patch.setattr(caching, "_build", lambda: b"another"),
     "target": lambda patch: patch.setenv("ARMRT_TARGET", runnable_targets()[0]),
-    "instructions": lambda patch: patch.setattr(caching, "_targets", list),
+    "instructions": lambda patch: patch.setattr(
+        caching.engine, "runnable_targets", lambda: ["other", *runnable_targets()]
+    ),
     "core": lambda patch: patch.setattr(topology, "design", lambda: topology.Design("Cortex-A72")),
     "caches": lambda patch: patch.setattr(topology, "cache_bytes", lambda: (4 << 10, 8 << 10)),
     "cores": lambda patch: patch.setattr(topology, "default_threads", lambda: 255),

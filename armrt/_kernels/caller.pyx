@@ -4,7 +4,7 @@ from .engine cimport Program
 
 import numpy as np
 
-from armrt._support.exhaustion import out_of_memory
+from armrt._support.limits import out_of_memory
 from armrt._support.locks import new_lock
 
 cdef object ndarray = np.ndarray

@@ -1,4 +1,4 @@
-"""Sizes, plans and runs a program, which `armrt.runtime.program` describes.
+"""Sizes, plans and runs a program, which `armrt.runtime.native` describes.
 
 A program is divided into segments. Entering one computes its sizes, reshapes its steps and places its buffers,
 unless nothing has changed since it was last entered. Python is needed only to grow the arena and to make outputs.

@@ -166,5 +166,16 @@ def micro_kernels():
     return found
 
 
+def runnable_targets():
+    """Those that this build has and this CPU can run, the best last."""
+    cdef Py_ssize_t table = 0
+    found = {}
+    while micro_tables[table].target:
+        if cpu_can_run(micro_tables[table].target):
+            found[micro_tables[table].target.decode()] = None
+        table += 1
+    return list(found)
+
+
 def can_run(str target):
     return cpu_can_run(target.encode())

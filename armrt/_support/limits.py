@@ -1,10 +1,13 @@
-"""How large a model may be. Each limit is well above real use; docs/limits.md lists them."""
+"""How large a model may be, and the errors beyond that. Each limit is well above real use; see docs/limits.md."""
 
 from __future__ import annotations
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from armrt.errors import UnsupportedError
+from armrt.errors import OutOfMemoryError, UnsupportedError
 
 LARGEST_BYTES = sys.maxsize
 """The size of a tensor, or of all that a model holds. Every offset then fits a `Py_ssize_t`, on 32-bit too."""
@@ -37,3 +40,37 @@ def endless_loop() -> UnsupportedError:
     return UnsupportedError(
         f"a loop has passed the limit of {MOST_ITERATIONS:,} iterations in a call, and may never end"
     )
+
+
+def most_memory(memory_limit: int | None) -> int:
+    """By default the limit is the machine's memory: Linux would promise more, and then kill the process."""
+    return min(memory_limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), LARGEST_BYTES)
+
+
+def check_memory(nbytes: int, memory_limit: int | None) -> None:
+    needs = f"the model needs at least {nbytes:,} bytes"
+    if nbytes > LARGEST_BYTES:
+        raise OutOfMemoryError(f"{needs}, which is more than this Python can address")
+    if memory_limit is not None and nbytes > memory_limit:
+        raise OutOfMemoryError(f"{needs}, and memory_limit is {memory_limit:,}; raise it, or use smaller inputs")
+    if memory_limit is None and nbytes > (installed := most_memory(None)):
+        raise OutOfMemoryError(f"{needs}, and this machine has {installed:,}; to use swap, set a higher memory_limit")
+
+
+def out_of_memory(error: MemoryError) -> OutOfMemoryError:
+    return OutOfMemoryError(f"out of memory{f' ({error})' if str(error) else ''}; free some, or use a smaller model")
+
+
+@contextmanager
+def exhaustion_as_errors() -> Iterator[None]:
+    """Reports the limits that Python itself enforces. Cython checks each number that it narrows for a kernel."""
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except MemoryError as error:
+        raise out_of_memory(error) from error
+    except OverflowError as error:
+        raise UnsupportedError(f"a size or an offset in the model is too large: {error}") from error
+    except RecursionError:
+        raise UnsupportedError("the model nests deeper than Python's recursion limit allows") from None

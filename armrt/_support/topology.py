@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from functools import cache
-from itertools import count, takewhile
-from typing import NamedTuple
+from itertools import count
 
+from armrt._support.tuples import NamedTuple
 from armrt.errors import require
 
 CACHE_VARIABLES = ("ARMRT_L1_KIB", "ARMRT_L2_KIB")
@@ -57,14 +57,19 @@ class Core(NamedTuple):
 class Topology(NamedTuple):
     cores: tuple[Core, ...]  # those that the process may run on
     big_cores: tuple[Core, ...]  # those of them worth a thread, the fastest first
-    quota: float | None  # how many cores' worth of time a container allows
-    l1_bytes: int
-    l2_bytes: int
+    cache_bytes: tuple[int, int]
+    root: str  # where /proc and /sys are
+
+    @property
+    def quota(self) -> float | None:
+        """How many cores' worth of time a container allows."""
+        return min(_quotas(self.root), default=None)
 
     @property
     def threads(self) -> int:
         """A quota is rounded down: a process that exceeds it is stopped until the next period."""
-        return len(self.big_cores) if self.quota is None else max(min(len(self.big_cores), int(self.quota)), 1)
+        quota = self.quota
+        return len(self.big_cores) if quota is None else max(min(len(self.big_cores), int(quota)), 1)
 
     @property
     def preferred_cores(self) -> int:
@@ -88,8 +93,8 @@ def design() -> Design:
 
 def cache_bytes() -> tuple[int, int]:
     """The first-level data cache, and one core's share of the second level."""
-    found = current()
-    return _overridden(CACHE_VARIABLES[0], found.l1_bytes), _overridden(CACHE_VARIABLES[1], found.l2_bytes)
+    first, second = map(_overridden, CACHE_VARIABLES, current().cache_bytes)
+    return first, second
 
 
 def _overridden(variable: str, size: int) -> int:
@@ -118,7 +123,7 @@ def survey(root: str | os.PathLike[str], allowed: frozenset[int]) -> Topology:
         if core.design.is_in_order == best.design.is_in_order and 2 * core.capacity >= best.capacity
     )
     kib = {1: best.design.l1_kib, 2: best.design.l2_kib} | dict(_data_caches(f"{cpus}/cpu{best.number}/cache"))
-    return Topology(cores, big_cores, min(_quotas(os.fspath(root)), default=None), kib[1] << 10, kib[2] << 10)
+    return Topology(cores, big_cores, (kib[1] << 10, kib[2] << 10), os.fspath(root))
 
 
 def _read(path: str) -> str:
@@ -147,12 +152,12 @@ def _designs(cpuinfo: str) -> dict[int, Design]:
 
 
 def _data_caches(folder: str) -> Iterator[tuple[int, int]]:
-    """Each level that has a size listed, with one core's share of it in KiB."""
-    for entry in takewhile(os.path.isdir, (f"{folder}/index{number}" for number in count())):
-        kib = int(_read(f"{entry}/size").removesuffix("K") or 0)
-        if kib and _read(f"{entry}/type") != "Instruction":
-            level, sharers = int(_read(f"{entry}/level")), _count_cpus(_read(f"{entry}/shared_cpu_list") or "0")
-            yield level, kib if level == 1 else kib // sharers
+    """Each of the first two levels that has a size listed, with one core's share of it in KiB."""
+    for entry in (f"{folder}/index{number}" for number in count()):
+        if (level := _read(f"{entry}/level")) not in ("1", "2"):
+            return
+        if _read(f"{entry}/type") != "Instruction" and (kib := int(_read(f"{entry}/size").removesuffix("K") or 0)):
+            yield int(level), kib if level == "1" else kib // _count_cpus(_read(f"{entry}/shared_cpu_list") or "0")
 
 
 def _count_cpus(listing: str) -> int:

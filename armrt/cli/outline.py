@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from armrt.errors import UnsupportedError
 from armrt.formats.reading import read_network
 from armrt.formats.recognition import identify
-from armrt.formats.source import Source
 from armrt.ir.calls import Call
 from armrt.ir.tensor import Spec, dtype_name
+from armrt.runtime.source import Source
 
 End = dict[str, Any]
 """An input or an output: its name, shape, dtype and quantization."""

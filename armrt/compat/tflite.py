@@ -17,8 +17,8 @@ from armrt.compat._tflite.delegate import Delegate, load_delegate
 from armrt.compat._tflite.model_file import ModelFile
 from armrt.compat._tflite.subgraph import SubgraphRunner
 from armrt.errors import Error
-from armrt.formats.source import Source
 from armrt.ir.tensor import Array
+from armrt.runtime.source import Source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

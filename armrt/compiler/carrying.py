@@ -7,11 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from armrt import layers
+from armrt._support.tuples import NamedTuple
 from armrt.backend import Options
 from armrt.compiler.driver import Compiler
 from armrt.errors import InputError, require
@@ -24,7 +25,7 @@ from armrt.ir.tensor import FLOAT32, Shape, Spec, TensorType, check_size
 from armrt.passes.rewrite import only_input
 from armrt.passes.view import inverse
 from armrt.runtime.arguments import fits
-from armrt.runtime.carried import METADATA_KEY
+from armrt.runtime.blueprint import CARRY_KEY
 
 _PAST, _PRESENT = "past_key_values", "present"
 _NAMES_A_LENGTH = re.compile("past|seq|len|time", re.IGNORECASE)
@@ -140,13 +141,8 @@ def _transposed(x: Value, axes: Shape, name: str) -> Value:
 
 
 def with_carry(network: Network, carry: Any, shapes: Any, backends: Sequence[str]) -> tuple[Network, Any]:
-    """Applies `carry`, or that of a saved file. `shapes` may fix that of a carried input; the others are returned."""
-    metadata = dict(network.metadata)
-    saved = metadata.pop(METADATA_KEY, None)
-    if carry is None or carry is False:
-        carry = saved.get("pairs") if isinstance(saved, Mapping) else None
-    network = replace(network, metadata=metadata)
-    if carry is None or not (pairs := _pairs(network, carry)):
+    """`shapes` may fix that of a carried input; the others are returned."""
+    if not (pairs := _pairs(network, carry)):
         return network, shapes
     named = shapes if isinstance(shapes, Mapping) else {}
     others = {name: shape for name, shape in named.items() if name not in pairs.values()}
@@ -190,7 +186,7 @@ def _carried(
     tensors = _reading(carried, network.tensors, replaced)
     metadata: Mapping[str, Any] = network.metadata
     if any(rules):
-        metadata = {**metadata, METADATA_KEY: {"pairs": pairs, "rules": rules}}
+        metadata = {**metadata, CARRY_KEY: {"pairs": pairs, "rules": rules}}
     return replace(
         network, graph=carried, tensors=tensors, metadata=metadata, carry=Carry(whole, carried, pairs, names)
     )

@@ -9,28 +9,27 @@ from dataclasses import dataclass
 from armrt import passes
 from armrt._support import log
 from armrt._support.budget import budget
+from armrt._support.collector import collector_paused
 from armrt.backend import Options
 from armrt.compiler.backends import start_backends
-from armrt.compiler.fusions import fusion_rules
 from armrt.compiler.inputs import Dimension, Example, typed_inputs
-from armrt.compiler.pieces import Pieces
 from armrt.compiler.placement import Placer
 from armrt.errors import require
 from armrt.formats.network import Network
 from armrt.ir.calls import inline
 from armrt.ir.graph import Graph, NotYetKnown, Value, graph_of, label
-from armrt.ir.primitives import Reshape, convert
+from armrt.ir.primitives import MatMul, Reshape, Slice, convert
 from armrt.ir.primitives.control import Evaluation
 from armrt.ir.primitives.effects import Check
 from armrt.ir.scope import Scope
 from armrt.ir.sizes import Size, Undecided, same_shape
 from armrt.ir.tensor import FLOAT32, Array, Shape, Spec, TensorType
-from armrt.passes import caches
 from armrt.passes.outputs import with_own_outputs
+from armrt.passes.rewrite import Rule
 from armrt.runtime.variant import Variant
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Details:
     phases: Mapping[str, float]
     outputs: Sequence[TensorType]
@@ -56,6 +55,7 @@ class Compiler:
         other.network, other.inputs, other._static = network, inputs or self.inputs, set(self._static)
         return other
 
+    @collector_paused()
     def compile_for(self, shapes: Sequence[Shape] | None, arrays: Sequence[Array] | None = None) -> Variant | None:
         """A variant that takes such inputs and state, or None if more must be known of them."""
         log.debug("compiling for the shapes %s", shapes)
@@ -91,13 +91,19 @@ class Compiler:
         if native := self._placer.compile_natively(graph, kept, stopwatch):
             variant = native._replace(details=details)
         else:
+            from armrt.compiler.pieces import Pieces  # noqa: PLC0415 - most models are one native program
+
             variant = Pieces(graph, self._placer, kept, details)
         stopwatch.lap("compile")
         return variant
 
     def optimize(self, graph: Graph) -> None:
-        appending = caches.RULES if self.network.carry else ()
-        passes.optimize(graph, [*appending, *fusion_rules(list(self._placer.backends))])
+        rules: list[Rule] = []
+        if self.network.carry or _may_be_transformer(graph):
+            from armrt.compiler.fusions import fusion_rules  # noqa: PLC0415 - other models need none of it
+
+            rules = fusion_rules(list(self._placer.backends), carries=bool(self.network.carry))
+        passes.optimize(graph, rules)
 
     def graph_for(self, example: Example | None, *, static: bool = True, optimized: bool = True) -> Graph:
         """A graph of primitives for the example's shapes or, unless `static`, for any.
@@ -145,6 +151,17 @@ class Compiler:
             output = convert(output, FLOAT32)
             label([output], (name,))
         return output
+
+
+def _may_be_transformer(graph: Graph) -> bool:
+    """Attention multiplies two computed tensors, and a rotary embedding cuts rows in two."""
+    return any(
+        node.op.name.startswith(("attention", "rotary", "block_"))
+        or (isinstance(node.op, MatMul) and not any(x.constant for x in node.inputs[:2]))
+        or (isinstance(node.op, Slice) and node.op.shape[-1:] != node.inputs[0].shape[-1:])
+        or any(map(_may_be_transformer, node.op.graphs))
+        for node in graph.nodes()
+    )
 
 
 def _state_spec(state: Value, index: int) -> Spec:

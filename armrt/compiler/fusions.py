@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Attention, BlockGather, BlockMatMul, Rotary
 from armrt.layers.attention import attention_steps, rotary_steps
-from armrt.passes import attention, rotary
+from armrt.passes import attention, caches, rotary
 from armrt.passes.rewrite import Rule, Uses, rule
 
 
@@ -25,14 +25,15 @@ def _on_floats(op: BlockGather | BlockMatMul, node: Node, uses: Uses) -> Value:
     return op.on_floats(*node.inputs)
 
 
-def fusion_rules(backends: Sequence[str]) -> list[Rule]:
+def fusion_rules(backends: Sequence[str], carries: bool = False) -> list[Rule]:
     """The rules for `optimize`, given the chosen back ends. The reference needs none.
 
     Block-quantized weights are several times larger as floats, so they stay on the CPU if that was chosen at all.
     """
+    appending = list(caches.RULES) if carries else []
     if backends[0] == "cpu":
-        return [*rotary.RULES, attention.fuse]
+        return [*appending, *rotary.RULES, attention.fuse]
     if backends[0] == "reference":
-        return []
+        return appending
     widening = [] if "cpu" in backends else [Rule(BlockGather, _on_floats), Rule(BlockMatMul, _on_floats)]
-    return [_spell_attention, _spell_rotary, *widening]
+    return [*appending, _spell_attention, _spell_rotary, *widening]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import NamedTuple
 
 from armrt._support.limits import MOST_ELEMENTS
+from armrt._support.tuples import NamedTuple
 from armrt.ir.sizes import Size, new_root
 from armrt.ir.tensor import Array, Shape, Spec, TensorType
 

@@ -10,21 +10,19 @@ from typing import Any
 import numpy as np
 
 from armrt._support import log
-from armrt._support.exhaustion import exhaustion_as_errors
+from armrt._support.limits import exhaustion_as_errors
 from armrt.backend import Options
-from armrt.compiler.carrying import with_carry
 from armrt.compiler.driver import Compiler, outside
 from armrt.errors import InputError, ModelError, require
 from armrt.formats.network import CustomOps, Network
 from armrt.formats.reading import read_network
-from armrt.formats.source import Source
 from armrt.ir.sizes import is_dynamic
 from armrt.ir.tensor import Shape, Spec, check_size
 from armrt.runtime.arena import Arena
 from armrt.runtime.arguments import fits, fixed_shape
-from armrt.runtime.blueprint import Blueprint, Description
-from armrt.runtime.carried import METADATA_KEY
+from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 from armrt.runtime.native import Native
+from armrt.runtime.source import Source
 from armrt.runtime.variant import Variant
 
 Shapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
@@ -53,7 +51,14 @@ class Loader:
     ) -> None:
         if outputs is not None:
             network = _with_outputs(network, outputs)
-        network, shapes = with_carry(network, carry, shapes, options["backends"])
+        metadata = dict(network.metadata)
+        saved, network = metadata.pop(CARRY_KEY, None), replace(network, metadata=metadata)
+        if carry is None or carry is False:
+            carry = saved.get("pairs") if isinstance(saved, Mapping) else None
+        if carry is not None:
+            from armrt.compiler.carrying import with_carry  # noqa: PLC0415 - most models carry nothing
+
+            network, shapes = with_carry(network, carry, shapes, options["backends"])
         graph, float_io = network.graph, float_io or network.float_io
         inputs = [outside(x.spec(name), float_io) for x, name in zip(graph.inputs, graph.input_names, strict=True)]
         self._given = given = {} if shapes is None else _shapes_by_name(inputs, shapes)
@@ -72,7 +77,7 @@ class Loader:
         known = [{**network.default_shapes, **network.shapes}.get(spec.name, fixed_shape(spec)) for spec in inputs]
         first = None if None in known else [*(shape or () for shape in known), *(x.shape for x in states)]
         is_static = all(fixed_shape(spec) is not None for spec in inputs)
-        if METADATA_KEY in network.metadata:  # the shapes of its state are not known yet
+        if CARRY_KEY in network.metadata:  # the shapes of its state are not known yet
             first, is_static = None, False
 
         variant = None
@@ -95,7 +100,8 @@ class Loader:
         if is_static and variant is not None and variant.details is not None and not variant.details.has_guards:
             types = zip(results, variant.details.outputs, strict=False)
             results = [spec if is_dynamic(tensor.shape) else Spec(spec.name, *tensor) for spec, tensor in types]
-        description = Description(tuple(inputs), tuple(results), states, first, network.metadata, network.read_labels)
+        about = network.metadata, network.read_labels, "gpu" in compiler.options.backends
+        description = Description(tuple(inputs), tuple(results), states, first, *about)
         variants = [variant] if variant else []
         return Blueprint(description, variants, memory_limit, lambda: compiler, _takes_all(variant, inputs))
 

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from armrt._support.budget import budget, check_memory, most_memory
+from armrt._support.budget import budget
+from armrt._support.limits import check_memory, most_memory
 from armrt._support.locks import new_lock
+from armrt._support.tuples import NamedTuple
 from armrt.backend import Executable, Memory, PlannedBlock, Step
 from armrt.compiler.pipeline import stacked_blocks
 from armrt.compiler.placement import Placed, Placer

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.backend import Executable, Memory, PlannedBlock, Step, copy_reasons, planned_blocks
 from armrt.ir.tensor import Array, TensorType
 

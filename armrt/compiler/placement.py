@@ -6,16 +6,16 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from armrt._support import log
-from armrt._support.budget import budget, check_memory, reserve
-from armrt.backend import Accelerator, Backend, Executable, Options, copy_reasons
+from armrt._support.budget import budget, reserve
+from armrt._support.limits import check_memory
+from armrt._support.tuples import NamedTuple
+from armrt.backend import Accelerator, Backend, Executable, Options, copy_reasons, core
 from armrt.compiler.pipeline import Part, Pipeline
 from armrt.errors import UnsupportedError
 from armrt.ir.calls import copy_of
 from armrt.ir.graph import Graph, Node, Value, graph_of
-from armrt.ir.primitives import Custom
 from armrt.ir.sizes import is_dynamic
 from armrt.ir.tensor import TensorType
 from armrt.runtime.native import Native
@@ -190,7 +190,7 @@ class Placer:
         strays = {
             node: choice
             for node, choice in choices.items()
-            if choice.backend not in self.options.backends and not isinstance(node.op, Custom)  # no fallback
+            if choice.backend not in self.options.backends and not isinstance(node.op, core.Custom)  # no fallback
         }
         reasons = "; ".join(dict.fromkeys(f"{node.op.name} ({choice.reason})" for node, choice in strays.items()))
         if strays and self.options.strict:

@@ -21,7 +21,7 @@ from armrt.ir.primitives.suppression import AdjustableSuppression
 from armrt.ir.sizes import Undecided
 from armrt.ir.tensor import FLOAT16, FLOAT32
 from armrt.runtime.arguments import fixed_shape
-from armrt.runtime.carried import METADATA_KEY
+from armrt.runtime.blueprint import CARRY_KEY
 
 
 def save(compiler: Compiler, path: str | os.PathLike[str]) -> None:
@@ -46,10 +46,10 @@ def _inputs_and_outputs(graph: Graph) -> dict[str, Value]:
 
 def _as_loaded(network: Network) -> Network:
     """A state of dynamic shape is saved as the input and the output that it was, and a load carries it again."""
-    if network.carry and METADATA_KEY in network.metadata:
+    if network.carry and CARRY_KEY in network.metadata:
         if network.graph is not network.carry.graph:
             raise UnsupportedError("this model was changed after carry= was applied; save it without, then load it so")
-        before, carried = network.carry.before, {METADATA_KEY: {"pairs": network.carry.pairs}}
+        before, carried = network.carry.before, {CARRY_KEY: {"pairs": network.carry.pairs}}
         network = replace(network, graph=before.graph, tensors=before.tensors, metadata={**before.metadata, **carried})
     return replace(network, tensors=network.layer_outputs() | _inputs_and_outputs(network.graph))
 
@@ -57,7 +57,7 @@ def _as_loaded(network: Network) -> Network:
 def _optimized(compiler: Compiler) -> Network | None:
     """The graph after the passes, unless it depends on what a call brings, or on the user's functions."""
     network, count = compiler.network, len(compiler.inputs)
-    if METADATA_KEY in network.metadata or any(fixed_shape(spec) is None for spec in compiler.inputs):
+    if CARRY_KEY in network.metadata or any(fixed_shape(spec) is None for spec in compiler.inputs):
         return None
     original = network.graph
     own = dict(zip(original.output_names, original.outputs, strict=True))

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 from armrt._support.weak import WeakValues
 from armrt.backend import Options
-from armrt.cpu import operators  # importing registers the lowerings
 from armrt.cpu.executable import CpuExecutable, build
 from armrt.cpu.lowering import has_lowering
 from armrt.cpu.machine import Machine
 from armrt.cpu.views import RENAMINGS
 from armrt.ir.graph import Graph, Node
-from armrt.ir.primitives import If, While
+from armrt.ir.primitives import If, Resize, While
 from armrt.ir.primitives.effects import Check, ReadSizes
-from armrt.ir.tensor import Array
+from armrt.ir.primitives.window import Window
+from armrt.ir.tensor import FLOAT64, Array
 from armrt.passes.denormals import needs_denormals
 
 
@@ -28,7 +28,8 @@ class Cpu:
         self._packed: WeakValues[object, Array] = WeakValues()  # kept alive by programs
 
     def refuses(self, node: Node) -> str | None:
-        if operators.float64.lacks_kernel(node):
+        blends = isinstance(node.op, Window) or (isinstance(node.op, Resize) and node.op.kind == "linear")
+        if blends and node.outputs[0].dtype == FLOAT64:
             return f"it has no float64 kernel for {node.op.name}"
         if has_lowering(node.op) or isinstance(node.op, (*RENAMINGS, Check, ReadSizes)):
             return None

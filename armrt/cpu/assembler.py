@@ -13,7 +13,7 @@ from armrt.cpu.schedule import Entry, Schedule, Segment
 from armrt.cpu.storage import Block, Place
 from armrt.ir.graph import Graph
 from armrt.ir.sizes import Size, equal, is_dynamic, select
-from armrt.runtime.program import Code
+from armrt.runtime.native import Code
 
 
 class Registers:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.lowering import ABSENT, Layer
 from armrt.cpu.map_code import MapCode, compile_map
 from armrt.ir.graph import Value, constant

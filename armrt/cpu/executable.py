@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from armrt._kernels.engine import Program
 from armrt._support import snapshot
 from armrt._support.budget import reserve
+from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
 from armrt._support.weak import WeakValues
 from armrt.backend import Memory, PlannedBlock, Step
@@ -42,8 +43,7 @@ def _stored(value: Value) -> Array:
     return block
 
 
-@dataclass
-class CpuExecutable:
+class CpuExecutable(Frozen, eq=False):
     """A native program as one part of a model, with an arena of its own."""
 
     native: Native

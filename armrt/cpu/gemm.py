@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
+from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.epilogue import Epilogue
 from armrt.cpu.lowering import ABSENT, launch, window_axes
 from armrt.cpu.machine import MicroKernel, divide_up
@@ -51,8 +51,7 @@ def _stacked(x: Value, batch: Shape) -> Value:
     return Reshape((math.prod(batch), *shape[-2:]))(x)
 
 
-@dataclass(frozen=True)
-class ProductShape:
+class ProductShape(Frozen):
     """A 2-D convolution. A matmul is a pointwise one, which may have other weights for each image."""
 
     op: Conv

@@ -10,12 +10,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
 from armrt._kernels.engine import KERNELS
+from armrt._support.frozen import Frozen
+from armrt._support.tuples import NamedTuple
 from armrt.backend import Step
 from armrt.cpu.machine import Machine
 from armrt.errors import UnsupportedError
@@ -95,8 +98,7 @@ class EpilogueMap(NamedTuple):
     others: tuple[Value, ...]
 
 
-@dataclass
-class Layer:
+class Layer(Frozen, eq=False):
     """What a lowering works from.
 
     `outputs` are the operator's own. A lowering removes from the front of `epilogue` the stages that
@@ -110,6 +112,31 @@ class Layer:
 
 
 Lowering = Callable[[SomeOp, Layer], Replacement]
+_FAMILIES = {
+    "attention": "Attention Rotary",
+    "blockwise": "BlockGather BlockMatMul",
+    "convolution": "Conv MatMul",
+    "creation": "Listed Range Uniform",
+    "depthwise": "Conv",
+    "elementwise": "FlipSign Map",
+    "float64": "MatMul Reduce Softmax TopK",
+    "fourier": "RealFft",
+    "grid_sample": "GridSample",
+    "indexing": "Gather Scatter",
+    "movement": "Concat Pad Slice Transpose",
+    "narrow_weights": "Gather MatMul",
+    "normalization": "Normalize Softmax",
+    "overlap": "OverlapAdd",
+    "pool": "Pool",
+    "quantized_averages": "Pool Reduce",
+    "quantized_depthwise": "Conv",
+    "quantized_products": "Conv DynamicConv DynamicMatMul MatMul",
+    "reduction": "ArgReduce CumSum Reduce",
+    "resize": "Resize",
+    "selection": "AdjustableSuppression NonMaxSuppression TopK TrueIndices",
+    "winograd": "Conv",
+}
+"""What each module of `operators` lowers, so that a load imports only those that its model needs."""
 _LOWERINGS: defaultdict[type[Op], list[tuple[int, Lowering[Any]]]] = defaultdict(list)
 _TAKES_EPILOGUE: set[type[Op]] = set()
 
@@ -123,8 +150,8 @@ def lowers(
     """
 
     def register(lowering: Lowering[SomeOp]) -> Lowering[SomeOp]:
+        assert op_type.__name__ in _FAMILIES[lowering.__module__.rpartition(".")[2]].split()
         _LOWERINGS[op_type].append((priority, lowering))
-        _LOWERINGS[op_type].sort(key=lambda entry: -entry[0])
         if takes_epilogue:
             _TAKES_EPILOGUE.add(op_type)
         return lowering
@@ -132,12 +159,29 @@ def lowers(
     return register
 
 
+@cache
+def _import_families(op_name: str) -> None:
+    for family, names in _FAMILIES.items():
+        if op_name in names.split():
+            import_module(f"armrt.cpu.operators.{family}")
+
+
+def _lowerings(op_type: type[Op]) -> list[Lowering[Any]]:
+    """The highest priority first. Ties go by the name of the module, as the order of imports varies."""
+    _import_families(op_type.__name__)
+    ranked = sorted(_LOWERINGS.get(op_type, ()), key=lambda entry: (-entry[0], entry[1].__module__))
+    return [lowering for _, lowering in ranked]
+
+
 def has_lowering(op: Op) -> bool:
+    _import_families(type(op).__name__)
     return type(op) in _LOWERINGS or isinstance(op, ConvTranspose)
 
 
 def takes_epilogue(op: Op) -> bool:
-    return type(anchor_of(op)) in _TAKES_EPILOGUE
+    anchor = type(anchor_of(op))
+    _import_families(anchor.__name__)
+    return anchor in _TAKES_EPILOGUE
 
 
 def as_float32(x: Value) -> Value:
@@ -156,7 +200,7 @@ def lowered(node: Node, machine: Machine) -> Sequence[Value]:
     """The outputs of `node`, rebuilt by the first lowering that takes it."""
     op, inputs, stages = _unfused(node.op, node.inputs)
     outputs = op.output_types(inputs) if stages else [x.type for x in node.outputs]
-    for _, lowering in _LOWERINGS.get(type(op), ()):
+    for lowering in _lowerings(type(op)):
         layer = Layer(inputs, outputs, list(stages), machine)
         if (result := lowering(op, layer)) is not None:
             results = [result] if isinstance(result, Value) else result

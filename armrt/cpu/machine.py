@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from armrt._kernels import engine
 from armrt._support import topology
+from armrt._support.frozen import Frozen
+from armrt._support.tuples import NamedTuple
 from armrt.backend import Options
 from armrt.errors import require
 
@@ -56,14 +56,9 @@ def _neon32_with_denormals() -> Mapping[str, MicroKernel]:
     return {**kernels_of("neon32"), **scalar}
 
 
-def runnable_targets() -> list[str]:
-    """The kernel targets that this build has and this CPU can run, the best last."""
-    return [target for target in _kernels_by_target() if engine.can_run(target)]
-
-
 def chosen_target() -> str:
     """The best target, or the one that the environment forces."""
-    runnable = runnable_targets()
+    runnable = engine.runnable_targets()
     target = os.environ.get(TARGET_VARIABLE) or runnable[-1]
     require(target in runnable, f"{TARGET_VARIABLE} is {target!r}, but this CPU can only run {', '.join(runnable)}")
     return target
@@ -77,8 +72,7 @@ def round_up(count: int, size: int) -> int:
     return divide_up(count, size) * size
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Frozen):
     target: str
     threads: int
     l1_bytes: int

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.elements import SUFFIXES
 from armrt.cpu.machine import Machine
 from armrt.cpu.quantized.maps import whole_map

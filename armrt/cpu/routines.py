@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.backend import Step
 from armrt.cpu.band_loops import loop_over_bands
 from armrt.cpu.depth_first import run_depth_first

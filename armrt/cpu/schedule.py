@@ -30,7 +30,7 @@ from armrt.passes import order
 _ENTER = Launch(-1, (), "sizes", ())
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Entry:
     launch: Launch
     step: Step
@@ -58,7 +58,7 @@ class Entry:
         return bool(readers) and all(place == source and n in self.launch.in_place for n, place in readers.items())
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Segment:
     """Steps that are sized together. The step before them enters it, and holds the tensor that it `reads`."""
 

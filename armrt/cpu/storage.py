@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from armrt import memory
+from armrt._support.tuples import NamedTuple
 from armrt.backend import PlannedBlock
 from armrt.ir.sizes import typical
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Block:
     size: int
     home: Hashable = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from armrt.errors import ModelError
-from armrt.formats.source import Source
+from armrt.runtime.source import Source
 
 
 def external_data(source: Source, location: str, start: int, length: int, tensor_name: str) -> memoryview:

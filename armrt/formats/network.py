@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from armrt._support.tuples import NamedTuple
 from armrt.ir.calls import Call
 from armrt.ir.graph import Graph, Value
 from armrt.ir.tensor import Array, Shape
@@ -24,7 +25,7 @@ class Carry(NamedTuple):
     """Of each state, in the order that its axes are stored in."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """A graph, of deferred calls, with all else that its file carries."""
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from armrt.formats.network import CustomOps, Network
 from armrt.formats.recognition import identify
-from armrt.formats.source import Source
+from armrt.runtime.source import Source
 
 
 def read_network(source: Source, signature: str | None, custom_ops: CustomOps, fed: Collection[str] = ()) -> Network:

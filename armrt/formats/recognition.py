@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from armrt.errors import ModelError
-from armrt.formats.source import Source
+from armrt.runtime.source import Source
 
 SAVED_MAGIC = b"\x89ARMRT\r\n"
 

@@ -7,10 +7,11 @@ each dynamic dimension, and `inline` replays the calls. Shape arithmetic folds a
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from armrt._support.budget import count_layers
+from armrt._support.frozen import Frozen
 from armrt.errors import Error, require
 from armrt.ir.graph import Graph, Node, NotYetKnown, Op, Value, graph_of, label
 from armrt.ir.primitives import convert
@@ -22,8 +23,7 @@ from armrt.ir.tensor import Spec
 Layer = Callable[..., Value | Sequence[Value]]
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(Frozen):
     """Stands for the call's input of this index, among its arguments."""
 
     index: int
@@ -111,7 +111,7 @@ def _with_numbers(op: Op, numbers: Numbers) -> Op:
     if not numbers or isinstance(op, Call):
         return op
     inner = {name: specialized(field, numbers) for name, field in vars(op).items() if isinstance(field, Graph)}
-    return replace(op, **inner) if inner else op.with_numbers(numbers)  # type: ignore[type-var]
+    return replace(op, **inner) if inner else op.with_numbers(numbers)
 
 
 def replay(node: Node, inputs: Sequence[Value], op: Op) -> list[Value]:

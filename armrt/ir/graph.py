@@ -6,28 +6,21 @@ What no output needs is not part of it, and an operator on constants folds as it
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import FrozenInstanceError, dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
+from armrt._support.frozen import Frozen
 from armrt.errors import Error, InputError
 from armrt.ir.constant import Constant
 from armrt.ir.sizes import ASSUMPTIONS, Assumptions, Numbers, Size, is_dynamic, roots_in, substituted
 from armrt.ir.tensor import Array, Quant, Spec, TensorType, check_type
 
 if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
-else:
-
-    def dataclass_transform(**options: bool) -> Callable[[type], type]:
-        """It matters only to type checkers, and Python 3.10 has none."""
-        return lambda cls: cls
-
+    from numpy.typing import ArrayLike, DTypeLike
 
 _MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
 
@@ -143,8 +136,7 @@ class Node:
         return f"<{self.op!r}: {list(self.inputs)} -> {list(self.outputs)}>"
 
 
-@dataclass_transform(frozen_default=True)
-class Op:
+class Op(Frozen):
     """An operator. Each subclass becomes a frozen dataclass, and defines `infer` and `evaluate`.
 
     Its meaning on quantized and 16-bit float operands is always: decode, compute, encode.
@@ -157,25 +149,9 @@ class Op:
     """Whether to evaluate it at load when every input is constant."""
 
     def __init_subclass__(cls, eq: bool = True) -> None:
-        """Generates only `__init__`. Compiling the other methods for each operator would be 6% of start-up."""
-        dataclass(eq=False, repr=False)(cls)
-        cls.name = vars(cls).get("name") or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
-        if not eq:
-            cls.__eq__, cls.__hash__ = object.__eq__, object.__hash__  # type: ignore[method-assign]
-
-    def __setattr__(self, name: str, field: object) -> None:
-        if name in vars(self):
-            raise FrozenInstanceError(f"cannot assign to field {name!r}")
-        vars(self)[name] = field
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash((type(self), *vars(self).values()))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={field!r}' for name, field in vars(self).items())})"
+        super().__init_subclass__(eq)
+        words = "".join([f"_{letter}" if letter.isupper() else letter for letter in cls.__name__])
+        cls.name = vars(cls).get("name") or words.lstrip("_").lower()
 
     @property
     def is_dynamic(self) -> bool:
@@ -304,7 +280,7 @@ def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorT
 _remembered_outputs = lru_cache(maxsize=512)(_checked_outputs)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class State:
     """A tensor that lasts between runs: `value` is `initial` at first, then the last `update`."""
 

@@ -22,10 +22,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.errors import UnsupportedError
 
 Monomial = tuple["Size", ...]

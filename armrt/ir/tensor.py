@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armrt._support.limits import LARGEST_BYTES, LONGEST_SIDE, MOST_AXES, MOST_ELEMENTS
+from armrt._support.tuples import NamedTuple
 from armrt.errors import InputError, require
 
 if TYPE_CHECKING:

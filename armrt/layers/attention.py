@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from functools import reduce as fold
-from typing import NamedTuple
 
+from armrt._support.tuples import NamedTuple
 from armrt.errors import require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Attention, Rotary, convert

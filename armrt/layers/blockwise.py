@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from armrt._support.tuples import NamedTuple
 from armrt.errors import InputError, ModelError, require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import BlockDequantize, BlockGather, BlockMatMul, convert

@@ -3,6 +3,8 @@
 This package may import `ir` and what lies below it.
 """
 
+# ruff: noqa: PLC0415 - passes for transformers are imported only for them
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -11,13 +13,13 @@ from dataclasses import replace
 from armrt.ir.calls import copy_of
 from armrt.ir.graph import Graph
 from armrt.ir.primitives import If, While
-from armrt.passes import affine, attention, blockwise, conversions, maps, movement, normalization, rotary, windows
+from armrt.passes import affine, conversions, maps, movement, normalization, windows
 from armrt.passes.duplicates import remove_duplicates
 from armrt.passes.layout import settle_layout
 from armrt.passes.rewrite import Rule, rewrite
 from armrt.passes.spellings import respell
 
-RULES = (
+RULES: tuple[Rule, ...] = (
     maps.tidy,
     *conversions.RULES,
     maps.merge,
@@ -25,15 +27,16 @@ RULES = (
     *movement.RULES,
     *affine.RULES,
     *normalization.RULES,
-    rotary.before_transpose,
-    attention.read_in_place,
 )
 """A node takes the first that fits it."""
 
 
 def optimize(graph: Graph, fusions: Sequence[Rule] = ()) -> None:
     """Changes a graph in place, keeping its results. `fusions` see it before its layout is changed."""
-    blockwise.keep_quantized(graph)
+    if _has(graph, "block_dequantize"):
+        from armrt.passes import blockwise
+
+        blockwise.keep_quantized(graph)
     _simplify(graph)
     if fusions and rewrite(graph, fusions, once=True):
         _simplify(graph)
@@ -47,11 +50,20 @@ def optimize(graph: Graph, fusions: Sequence[Rule] = ()) -> None:
             node.op = replace(op, condition=_optimized(op.condition, fusions), body=_optimized(op.body, fusions))
 
 
+def _has(graph: Graph, *op_names: str) -> bool:
+    return any(node.op.name in op_names for node in graph.nodes())
+
+
 def _simplify(graph: Graph) -> None:
+    rules = RULES
+    if _has(graph, "attention", "rotary"):
+        from armrt.passes import attention, rotary
+
+        rules += (rotary.before_transpose, attention.read_in_place)
     remove_duplicates(graph)
-    rewrite(graph, RULES)
+    rewrite(graph, rules)
     if remove_duplicates(graph):  # rules can make nodes alike
-        rewrite(graph, RULES)
+        rewrite(graph, rules)
 
 
 def _optimized(graph: Graph, fusions: Sequence[Rule]) -> Graph:

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Attention, Map, MatMul, Reshape, Slice, Softmax, Transpose, elementwise
 from armrt.ir.primitives.attention import HEADS_FIRST

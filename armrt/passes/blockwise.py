@@ -43,6 +43,5 @@ def _expand(op: BlockDequantize, node: Node, uses: Uses) -> Value:
 
 def keep_quantized(graph: Graph) -> None:
     """Leaves no `BlockDequantize`. Any other reader gets floats, which fold if the weights are constant."""
-    if any(isinstance(node.op, BlockDequantize) for node in graph.nodes()):
-        rewrite(graph, (_transposed_twice, _product, _rows), once=True)
-        rewrite(graph, (_expand,), once=True)
+    rewrite(graph, (_transposed_twice, _product, _rows), once=True)
+    rewrite(graph, (_expand,), once=True)

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
+from armrt._support.tuples import NamedTuple
 from armrt.ir.graph import Graph, Node, Value
 from armrt.ir.primitives import Reinterpret, Reshape
 from armrt.ir.sizes import typical

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
+from armrt._support.tuples import NamedTuple
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Concat, Map, Reshape, Rotary, Slice, Transpose
 from armrt.ir.primitives.creation import Range

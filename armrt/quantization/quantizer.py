@@ -11,9 +11,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from armrt._support.exhaustion import exhaustion_as_errors
+from armrt._support.limits import exhaustion_as_errors
 from armrt.errors import Error, InputError, require
-from armrt.formats.source import PathOrBytes
 from armrt.ir.graph import Graph
 from armrt.ir.primitives.blockwise import Blockwise
 from armrt.loading import load
@@ -28,6 +27,7 @@ from armrt.quantization.samples import Peekable, Sample, checked_samples
 from armrt.quantization.search import Search
 from armrt.quantization.structure import Structure
 from armrt.quantization.subject import Subject
+from armrt.runtime.source import PathOrBytes
 
 DEFAULT_TOLERANCE = 0.15
 

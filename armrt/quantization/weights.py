@@ -58,7 +58,7 @@ class Int8Weights:
         op, input_scale = product.node.op, x.quant.scale if x.quant else 1
         quant = Quant(self.scales / input_scale / factors, 0, int(product.is_matmul))
         weights = Value(self.integers.type._replace(quant=quant), constant=self.integers.constant)
-        op = replace(op, rounds_input=True) if self.rounds_input else op  # type: ignore[type-var]
+        op = replace(op, rounds_input=True) if self.rounds_input else op  # type: ignore[call-arg]
         return op(x if x.quant else convert(x, FLOAT32), weights, constant(self.bias / factors, FLOAT32))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 
 from armrt._kernels import engine
-from armrt._support.budget import check_memory, most_memory
+from armrt._support.limits import check_memory, most_memory
 
 
 class Arena(engine.Arena):

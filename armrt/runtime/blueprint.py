@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from armrt._support.collector import collector_paused
 from armrt._support.locks import new_lock
+from armrt._support.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from armrt.ir.tensor import Array, Shape, Spec
     from armrt.runtime.variant import Variant
 
+CARRY_KEY = "_carry"
+"""Where the metadata keeps what `carry=` was told."""
 _MOST_VARIANTS = 32
 
 
@@ -24,6 +26,8 @@ class Description(NamedTuple):
     """The shapes of the inputs and then the states, if the file or the options give them all."""
     metadata: Mapping[str, Any]
     read_labels: Callable[[], tuple[str, ...] | None]
+    shares_state: bool
+    """Whether a GPU may update the state in place."""
 
 
 class Blueprint:
@@ -49,8 +53,7 @@ class Blueprint:
     def compiler(self) -> Any:
         """An `armrt.compiler.driver.Compiler`, for whoever holds the lock."""
         if self._compiler is None:
-            with collector_paused():
-                self._compiler = self._make_compiler()
+            self._compiler = self._make_compiler()
         return self._compiler
 
     @property
@@ -59,7 +62,7 @@ class Blueprint:
 
     def compile(self, shapes: Sequence[Shape], arrays: Sequence[Array] | None) -> Variant | None:
         """Adds a variant that takes these inputs. Without `arrays`, it gives None if their contents are needed."""
-        with self.lock, collector_paused():
+        with self.lock:
             variant: Variant | None = self.compiler.compile_for(shapes, arrays)
             if variant is not None:
                 self.variants = (variant, *self.variants)[: 1 if self.is_complete else _MOST_VARIANTS]

@@ -12,8 +12,6 @@ import numpy as np
 if TYPE_CHECKING:
     from armrt.ir.tensor import Array, Shape
 
-METADATA_KEY = "_carry"
-
 
 class Carried:
     """Follows the `rules` of a model's states, which are plain data.

@@ -15,8 +15,7 @@ import numpy as np
 from armrt import errors
 from armrt.ir.tensor import DTYPES, Quant, Spec
 from armrt.runtime.blueprint import Description
-from armrt.runtime.native import Native
-from armrt.runtime.program import Code
+from armrt.runtime.native import Code, Native
 
 if TYPE_CHECKING:
     from armrt.ir.tensor import Array, DType

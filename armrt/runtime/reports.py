@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from armrt._support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(Frozen):
     """Where one step runs. `reason` says why back ends that were preferred did not take it.
 
     On the GPU it also says why an input or output of the last call was copied.
@@ -19,8 +18,7 @@ class Placement:
     reason: str | None
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Frozen):
     """What a model holds for one set of input shapes."""
 
     arena_bytes: int

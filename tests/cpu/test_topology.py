@@ -74,7 +74,7 @@ def test_boards(tmp_path, clusters, allowed, name, threads, l1_kib, l2_kib):
     found = board(tmp_path, clusters, allowed)
     design = found.big_cores[0].design
     assert (design.name, design.is_in_order, found.threads) == (name, name == "Cortex-A55", threads)
-    assert (found.l1_bytes, found.l2_bytes) == (l1_kib << 10, l2_kib << 10)
+    assert found.cache_bytes == (l1_kib << 10, l2_kib << 10)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_container_quotas(tmp_path, groups, files, threads):
 
 def test_a_sandbox_without_proc_or_sys(tmp_path):
     found = topology.survey(tmp_path, frozenset({0, 1, 2}))
-    assert (found.threads, found.l1_bytes, found.l2_bytes) == (3, 32 << 10, 256 << 10)
+    assert (found.threads, *found.cache_bytes) == (3, 32 << 10, 256 << 10)
 
 
 def test_default_threads_follow_the_affinity():
@@ -148,7 +148,7 @@ def test_default_threads_follow_the_affinity():
 def test_the_environment_overrides_a_cache_size(monkeypatch):
     monkeypatch.delenv("ARMRT_L1_KIB", raising=False)
     monkeypatch.setenv("ARMRT_L2_KIB", "96")
-    assert topology.cache_bytes() == (topology.current().l1_bytes, 96 << 10)
+    assert topology.cache_bytes() == (topology.current().cache_bytes[0], 96 << 10)
 
 
 @pytest.mark.parametrize("text", ["32K", "0", "-4", "1048576"])

@@ -49,7 +49,7 @@ def files(request, tmp_path):
 def either_way(request, monkeypatch, tmp_path):
     monkeypatch.setenv("ARMRT_CACHE_MIB", "16" if request.param == "cached" else "0")
     if request.param.startswith("large"):
-        monkeypatch.setattr("armrt.formats.source._LEAST_BYTES_ON_DISK", 0)
+        monkeypatch.setattr("armrt.runtime.source._LEAST_BYTES_ON_DISK", 0)
         monkeypatch.setenv("TMPDIR", str(tmp_path if request.param == "large" else tmp_path / "missing"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 

@@ -9,7 +9,8 @@ from unittest import mock
 import numpy as np
 
 import armrt
-from armrt.cpu.machine import TARGET_VARIABLE, kernels_of, runnable_targets
+from armrt._kernels.engine import runnable_targets
+from armrt.cpu.machine import TARGET_VARIABLE, kernels_of
 from armrt.ir.graph import constant
 from armrt.runtime.arena import Arena
 from support.closeness import assert_close, steps_for

@@ -38,7 +38,7 @@ def pytest_runtest_makereport():
 
 def _sample(items, count):
     """A choice that is the same in every run, and has one case of each function before a second of any."""
-    from armrt.cpu.machine import runnable_targets
+    from armrt._kernels.engine import runnable_targets
 
     best = runnable_targets()[-1]
     turns, files = defaultdict(int), defaultdict(list)

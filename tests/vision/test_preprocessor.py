@@ -7,7 +7,8 @@ import pytest
 
 import armrt
 from armrt import InputError, Quant
-from armrt.cpu.machine import TARGET_VARIABLE, runnable_targets
+from armrt._kernels.engine import runnable_targets
+from armrt.cpu.machine import TARGET_VARIABLE
 from armrt.vision import Preprocessor
 from support.engines import guarded, poisoned
 

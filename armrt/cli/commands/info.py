@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 
 import armrt
+from armrt._kernels import engine
 from armrt._support import topology
 from armrt.cli.report import Report, table
 from armrt.cpu import machine
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> Report:
     found = topology.current()
-    target, targets, devices = machine.chosen_target(), machine.runnable_targets(), describe_devices()
+    target, targets, devices = machine.chosen_target(), engine.runnable_targets(), describe_devices()
     l1_bytes, l2_bytes = topology.cache_bytes()
     cache = Cache(None)
     used, limit = cache.size(), cache.limit()

@@ -18,10 +18,10 @@ from armrt.compat._onnxruntime.binding import IOBinding
 from armrt.compat._onnxruntime.exceptions import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile, translated
 from armrt.compat._onnxruntime.options import RunOptions, SessionOptions
 from armrt.compat._onnxruntime.values import OrtValue, type_name
-from armrt.formats.source import Source
 from armrt.ir.tensor import Array, Spec, dtype_name
 from armrt.loading import load
 from armrt.model import Model
+from armrt.runtime.source import Source
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

@@ -8,12 +8,12 @@ import numpy as np
 
 from armrt.errors import ModelError
 from armrt.formats.recognition import identify
-from armrt.formats.source import Source
 from armrt.formats.tflite.file import parse, unique_names
 from armrt.formats.tflite.flatbuffer import Record
 from armrt.formats.tflite.interface import interface_of, tensor_record
 from armrt.formats.tflite.tensors import DTYPES, constant_of, spec_of
 from armrt.ir.tensor import Array
+from armrt.runtime.source import Source
 
 
 class Contents:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from armrt._support.locks import cached_property
 from armrt.errors import Error, ModelError
-from armrt.formats.source import Source
 from armrt.loading import load
 from armrt.model import Model
+from armrt.runtime.source import Source
 
 if TYPE_CHECKING:
     from armrt.compat._tflite.contents import Contents

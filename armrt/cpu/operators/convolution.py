@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.elements import zeros
 from armrt.cpu.epilogue import take_epilogue
 from armrt.cpu.gemm import Operands, Product, Staging

@@ -10,20 +10,13 @@ import numpy as np
 from armrt.cpu.lowering import Layer, launch, lowers
 from armrt.cpu.operators.lines import along
 from armrt.cpu.operators.reduction import adjacent_runs, divided
-from armrt.ir.graph import Node, Value
-from armrt.ir.primitives import MatMul, Reduce, Reinterpret, Reshape, Resize, Slice, Softmax, TopK, elementwise
+from armrt.ir.graph import Value
+from armrt.ir.primitives import MatMul, Reduce, Reinterpret, Reshape, Slice, Softmax, TopK, elementwise
 from armrt.ir.primitives.expression import Expr, call, to_int
-from armrt.ir.primitives.window import Window
 from armrt.ir.tensor import FLOAT64, INT64, Shape
 
 _FIRST = 100  # a priority above all others
 _LARGEST = int(np.iinfo(INT64).max)
-
-
-def lacks_kernel(node: Node) -> bool:
-    """Whether it is a convolution, a pool or a linear resize in float64."""
-    blends = isinstance(node.op, Window) or (isinstance(node.op, Resize) and node.op.kind == "linear")
-    return blends and node.outputs[0].dtype == FLOAT64
 
 
 @lowers(Reduce, priority=_FIRST)

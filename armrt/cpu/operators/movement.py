@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.lowering import Layer, launch, lowers
 from armrt.cpu.machine import Machine
 from armrt.ir.graph import Value

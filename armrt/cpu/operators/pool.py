@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.elements import SUFFIXES, comparable, restored
 from armrt.cpu.epilogue import take_half_store
 from armrt.cpu.lowering import ABSENT, Layer, as_float32, launch, lowers

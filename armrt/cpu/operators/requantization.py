@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.frozen import Frozen
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
 from armrt.cpu.map_code import compile_map
@@ -25,8 +25,7 @@ _NO_BLEND = (0, 0, 0, 0, 0)
 _MOST_SHRINKING_ERROR = 1 / 4  # in steps of the output, for the worst of all inputs
 
 
-@dataclass(frozen=True, eq=False)
-class Sums:
+class Sums(Frozen, eq=False):
     """What a kernel adds up: output i is `(sum + offsets[i]) * scales[i] + bias[i]`."""
 
     offsets: Value

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.gemm import padded_to
 from armrt.cpu.lowering import Layer, launch, lowers, window_axes

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.quantized.operands import is_quantized, scale_and_zero
 from armrt.ir.primitives import Map
 from armrt.ir.primitives.expression import operand, split_clamp

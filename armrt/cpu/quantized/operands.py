@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt.cpu.elements import zeros
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Value, constant

@@ -20,10 +20,10 @@ from armrt.formats.onnx.ordering import in_order
 from armrt.formats.onnx.parsing import parse
 from armrt.formats.onnx.schema import Message, text
 from armrt.formats.onnx.tensors import NIBBLE_TYPES, Tensors, declared_spec, element_type
-from armrt.formats.source import Source
 from armrt.ir.calls import Call, defer
 from armrt.ir.graph import DeferredValue, Graph, Node, Value, graph_of
 from armrt.ir.tensor import BFLOAT16, FLOAT16, FLOAT32, FLOATS, DType, Spec, dtype_name
+from armrt.runtime.source import Source
 
 _OWN_DOMAINS = ("", "ai.onnx")
 _READS_NIBBLES = ("Cast", "DequantizeLinear", "GatherBlockQuantized")
@@ -42,7 +42,7 @@ def read(source: Source, signature: str | None, custom_ops: CustomOps, fed: Coll
         raise ModelError(f"this ONNX model is not valid: {error}") from None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Scope:
     """The names in a graph, a subgraph or the body of a function."""
 

@@ -10,7 +10,6 @@ from armrt._support.limits import LARGEST_EXPANSION_BYTES
 from armrt.errors import ModelError, UnsupportedError, require
 from armrt.formats.external import external_data
 from armrt.formats.onnx.schema import ELEMENT_TYPES, Message, text
-from armrt.formats.source import Source
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import convert
 from armrt.ir.tensor import (
@@ -28,6 +27,7 @@ from armrt.ir.tensor import (
     Spec,
     dtype_name,
 )
+from armrt.runtime.source import Source
 
 _DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES} | {"float": FLOAT32, "double": FLOAT64}
 _TYPED_FIELDS = {FLOAT32: "float_data", FLOAT64: "double_data", INT64: "int64_data"}

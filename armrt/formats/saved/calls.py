@@ -48,11 +48,11 @@ def _function(layer: str, arguments: tuple[Any, ...], options: dict[str, Any], c
     if not can_save(layer):
         raise UnsupportedError(f"this .armrt file uses the layer {layer!r}, which a newer armrt may have; upgrade it")
     if layer.startswith("tflite."):
-        from armrt.formats.tflite import converters as tflite  # noqa: PLC0415
+        from armrt.formats.tflite.converters import control, table  # noqa: PLC0415
 
         if not layer.startswith(_TFLITE_CUSTOM):
-            return tflite.CONVERTERS[layer.removeprefix("tflite.")]
-        return functools.partial(tflite.control.custom, user_function(custom_ops, layer.removeprefix(_TFLITE_CUSTOM)))
+            return table.CONVERTERS[layer.removeprefix("tflite.")]
+        return functools.partial(control.custom, user_function(custom_ops, layer.removeprefix(_TFLITE_CUSTOM)))
     if layer.startswith("ops."):
         from armrt.layers.public import PUBLIC_LAYERS  # noqa: PLC0415
 

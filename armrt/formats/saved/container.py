@@ -12,8 +12,8 @@ import numpy as np
 
 from armrt.errors import ModelError, require
 from armrt.formats.recognition import SAVED_MAGIC
-from armrt.formats.source import Source
 from armrt.ir.tensor import Array, DType, Shape
+from armrt.runtime.source import Source
 
 VERSION = 1
 ALIGNMENT = 64

@@ -15,7 +15,6 @@ from armrt.formats.saved import calls
 from armrt.formats.saved.container import Container
 from armrt.formats.saved.sizes import SizeReader
 from armrt.formats.saved.vocabulary import DTYPES, KINDS, OPERATORS, PRIMITIVES, instance, integer, size
-from armrt.formats.source import Source
 from armrt.ir.calls import Slot
 from armrt.ir.graph import DeferredValue, Graph, Node, NotYetKnown, State, Value, constant, label
 from armrt.ir.primitives import Custom, expression
@@ -23,6 +22,7 @@ from armrt.ir.primitives.creation import Uniform
 from armrt.ir.primitives.expression import Expr
 from armrt.ir.sizes import Size, is_dynamic, ratio, roots_in
 from armrt.ir.tensor import BOOL, FLOAT32, INT32, Quant, Shape, Spec, TensorType, check_size, check_type
+from armrt.runtime.source import Source
 
 Record = dict[str, Any]
 _Item = TypeVar("_Item")

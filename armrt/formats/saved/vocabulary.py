@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from string import Formatter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from armrt._support.limits import MOST_ELEMENTS
+from armrt._support.tuples import NamedTuple
 from armrt.errors import InputError, require
 from armrt.ir import primitives, tensor
 from armrt.ir.graph import Graph, Op

@@ -7,7 +7,6 @@ from functools import cache
 
 from armrt.errors import InputError, ModelError, UnsupportedError
 from armrt.formats.network import CustomOps, Network
-from armrt.formats.source import Source
 from armrt.formats.tflite import metadata, operators
 from armrt.formats.tflite.external import with_external_data
 from armrt.formats.tflite.file import File, Signature, parse, unique_names
@@ -15,6 +14,7 @@ from armrt.formats.tflite.interface import interface_of
 from armrt.formats.tflite.scope import Scope, Translation
 from armrt.formats.tflite.translate import translate
 from armrt.ir.graph import graph_of
+from armrt.runtime.source import Source
 
 
 def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:

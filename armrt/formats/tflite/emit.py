@@ -7,11 +7,9 @@ from functools import partial
 
 from armrt.errors import ModelError, UnsupportedError
 from armrt.formats.tflite import blockwise, lists
-from armrt.formats.tflite.converters.control import custom
-from armrt.formats.tflite.converters.recurrent import state_inputs
 from armrt.formats.tflite.file import ABSENT, Operator
 from armrt.formats.tflite.flatbuffer import Record, read_flexible_map
-from armrt.formats.tflite.operators import COMPLEX_READERS, keywords_for, operand_type, parameters_of
+from armrt.formats.tflite.operators import COMPLEX_READERS, keywords_for, operand_type, parameters_of, state_inputs
 from armrt.formats.tflite.scope import Scope
 from armrt.ir.calls import defer
 from armrt.ir.graph import Value
@@ -93,6 +91,8 @@ def _complex_converter(scope: Scope, operator: Operator, options: Record, specs:
 
 
 def apply_custom(scope: Scope, operator: Operator) -> None:
+    from armrt.formats.tflite.converters.control import custom  # noqa: PLC0415 - few models have any
+
     specs = [scope.spec(index) for index in operator.outputs]
     if not specs:
         raise UnsupportedError(f"the custom operator {operator.name} has no outputs, so it would never run")

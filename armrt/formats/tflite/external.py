@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from armrt.errors import ModelError, UnsupportedError
 from armrt.formats.external import external_data
-from armrt.formats.source import Source
 from armrt.formats.tflite.file import File, Tensor
+from armrt.runtime.source import Source
 
 
 def with_external_data(file: File, source: Source) -> File:

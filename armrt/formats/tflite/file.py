@@ -6,8 +6,9 @@ Tensors keep the file's own indices. Every index here has been checked against w
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from armrt._support.tuples import NamedTuple
 from armrt.errors import ModelError
 from armrt.formats.tflite import schema
 from armrt.formats.tflite.flatbuffer import Reader, Record, read_root

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
+from armrt._support.tuples import NamedTuple
 from armrt.errors import ModelError
 from armrt.formats.network import CustomOps
 from armrt.formats.tflite.converters import CONVERTERS
@@ -23,6 +23,15 @@ SUBGRAPH_OPTIONS = {
     "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
 }
 _STRUCTURAL = {*SUBGRAPH_OPTIONS, "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
+_STATE_INPUTS = {
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (4, 8),
+    "LSTM": (18, 19),
+    "RNN": (4,),
+    "SVDF": (4,),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
+}
 _CUSTOM_CONVERTERS = {"Convolution2DTransposeBias", "TFLite_Detection_PostProcess"}
 
 COMPLEX_READERS = {"COMPLEX_ABS", "IMAG", "REAL"}
@@ -63,6 +72,13 @@ class Parameters(NamedTuple):
     rest_may_be_absent: bool
     keywords: frozenset[str]
     required_keywords: frozenset[str]
+
+
+def state_inputs(name: str, input_count: int) -> Sequence[int]:
+    """The places of the inputs that an operator updates."""
+    if (name, input_count) == ("LSTM", 5):  # the basic kernel
+        return 1, 4
+    return [place for place in _STATE_INPUTS.get(name, ()) if place < input_count]
 
 
 @functools.cache
@@ -129,7 +145,7 @@ def _refused_operator(operator: Operator, custom_ops: CustomOps) -> Iterator[str
     name = operator.name
     if name in custom_ops:
         return
-    if name in _CUSTOM_CONVERTERS if operator.is_custom else name in CONVERTERS or name in _STRUCTURAL:
+    if name in _CUSTOM_CONVERTERS if operator.is_custom else name in _STRUCTURAL or name in CONVERTERS:
         yield from _refused_options(operator)
     else:
         yield name

@@ -12,10 +12,11 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from armrt._support.tuples import NamedTuple
 from armrt._support.weak import WeakValues
 from armrt.ir.sizes import Size
 from armrt.ir.tensor import Array, DType

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 import armrt
 from armrt.formats.reading import read_network
-from armrt.formats.source import Source
+from armrt.runtime.source import Source
 from support.models import normal
 from support.onnx_writer import load, model_of
 

@@ -12,7 +12,7 @@ import pytest
 
 import armrt
 from armrt.formats.reading import read_network
-from armrt.formats.source import Source
+from armrt.runtime.source import Source
 from support.building import on_each_backend
 from support.closeness import assert_close
 from support.tflite_cases import check, load

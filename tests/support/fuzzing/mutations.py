@@ -10,7 +10,7 @@ import onnx
 
 from armrt.formats.recognition import identify
 from armrt.formats.saved.container import ALIGNMENT, Container, Writer
-from armrt.formats.source import Source
+from armrt.runtime.source import Source
 
 _EDGES = [0, 1, 2, 3, 4, 5, 7, 8, 16, 31, 64, 127, 128, 255, 256, 1000, 65535, 65536, 1 << 20, 1 << 24, 1 << 30]
 _EDGES += [(1 << 31) - 1, -1, -1, -2, -3, -128, -(1 << 31)]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from armrt import layers
+from armrt._support.frozen import Frozen
 from armrt.errors import Error, UnsupportedError, require
 from armrt.formats.onnx.converters.indexing import gather
 from armrt.formats.onnx.converters.operands import number, unquantized
@@ -37,8 +37,7 @@ def branch(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) ->
     return subgraphs.branch(convert(condition, BOOL), partial(run, then_branch), partial(run, else_branch))
 
 
-@dataclass(frozen=True)
-class _Loop:
+class _Loop(Frozen):
     """Iterates while the flag holds, and up to `limit`. Gives the last state, and each iteration's extras stacked."""
 
     iterate: Callable[[Value, Sequence[Value]], tuple[Value, list[Value], list[Value]]]

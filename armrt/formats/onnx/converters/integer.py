@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from armrt import layers
+from armrt._support.tuples import NamedTuple
 from armrt.errors import require
 from armrt.formats.onnx.converters import window
 from armrt.formats.onnx.converters.operands import along

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 from functools import reduce
-from typing import NamedTuple
 
 from armrt import layers
+from armrt._support.tuples import NamedTuple
 from armrt.errors import require
 from armrt.formats.onnx.converters.operands import (
     channels_first,

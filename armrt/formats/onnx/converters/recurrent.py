@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, TypedDict
 
 from armrt import layers
+from armrt._support.tuples import NamedTuple
 from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.converters.operands import along, unquantized
 from armrt.formats.onnx.converters.quantized import dequantize

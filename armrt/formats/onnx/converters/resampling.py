@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import reduce
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from armrt import layers
 from armrt._support.limits import LONGEST_SIDE, check_folding
+from armrt._support.tuples import NamedTuple
 from armrt.errors import require
 from armrt.formats.onnx.converters.nearest import Scale, nearest_pixels
 from armrt.formats.onnx.converters.operands import along, channels_first, channels_last, integers, on_channels_last
@@ -145,6 +145,8 @@ def _by_scale(length: int, scale: float) -> tuple[int, float]:
     if not is_dynamic(length):
         size = int(stored * np.float32(length))
         return size, size / length if length and np.float32(size / length) == stored else float(str(stored))
+    from fractions import Fraction  # noqa: PLC0415 - it imports `decimal`, which few models would repay
+
     fraction = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
     meant = float(fraction) if np.float32(float(fraction)) == stored else float(str(stored))
     if fraction == scale:

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from armrt._support.lazy import Registry
 from armrt._support.locks import cached_property
 from armrt.ir.calls import Layer
 from armrt.ir.graph import Graph, Value
@@ -100,7 +101,13 @@ def _without_none(hint: Any) -> Any:
     return hint
 
 
-CONVERTERS: dict[str, Converter] = {}
+_FAMILIES = (  # the most common first
+    *("conversion", "elementwise", "movement", "window", "products", "reduction", "normalization", "indexing"),
+    *("resampling", "quantized", "integer", "control", "recurrent", "fused", "attention", "fused_attention"),
+    *("blockwise", "signal", "cumulative", "random", "sequences", "sequence_control", "streaming", "regions"),
+    *("patches", "unique", "mel", "determinant", "losses"),
+)
+CONVERTERS: Registry[Converter] = Registry(__package__, _FAMILIES)
 """By the name that calls are recorded under: "onnx.Conv", or "onnx.com.microsoft.QLinearAdd"."""
 
 

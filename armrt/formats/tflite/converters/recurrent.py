@@ -15,23 +15,7 @@ from armrt.ir.tensor import Quant
 
 Maybe = Value | None
 
-_STATE_INPUTS = {
-    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
-    "BIDIRECTIONAL_SEQUENCE_RNN": (4, 8),
-    "LSTM": (18, 19),
-    "RNN": (4,),
-    "SVDF": (4,),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
-    "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
-}
 _CELL_ACTIVATIONS = {"NONE": "linear", "RELU": "relu", "RELU6": "relu6", "TANH": "tanh"}
-
-
-def state_inputs(name: str, input_count: int) -> Sequence[int]:
-    """The places of the inputs that an operator updates."""
-    if (name, input_count) == ("LSTM", 5):  # the basic kernel
-        return 1, 4
-    return [place for place in _STATE_INPUTS.get(name, ()) if place < input_count]
 
 
 def _present(values: Sequence[Maybe]) -> list[Value]:

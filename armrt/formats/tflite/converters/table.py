@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from armrt import layers
+from armrt._support.lazy import Registry
 from armrt.errors import InputError, UnsupportedError
 from armrt.ir.calls import Layer
 from armrt.ir.graph import Value
@@ -14,7 +15,11 @@ from armrt.ir.primitives import Reinterpret
 from armrt.ir.scope import sizes_of
 from armrt.ir.tensor import DType, Quant
 
-CONVERTERS: dict[str, Layer] = {}
+_FAMILIES = (  # the most common first
+    *("window", "elementwise", "movement", "reduction", "resampling", "indexing", "detection", "blockwise"),
+    *("recurrent", "control"),
+)
+CONVERTERS: Registry[Layer] = Registry(__package__, _FAMILIES)
 """By operator name. A converter's positional parameters are the operator's inputs, with a default of None
 if optional. Its keyword-only ones are the options that it understands, and any of these:
 

@@ -1,0 +1,62 @@
+"""`NamedTuple`, as in `typing`. That one compiles source code for each class, which would be a tenth of start-up."""
+
+from __future__ import annotations
+
+from collections import _tuplegetter  # type: ignore[attr-defined]
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+__all__ = ["NamedTuple", "in_order"]
+
+
+def in_order(cls: Any, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+    """The arguments of a call of `cls`, as a value for each of its `_fields`. It empties `named`."""
+    fields, defaults = cls._fields, cls._field_defaults
+    try:
+        values = (*given, *[named.pop(name) if name in named else defaults[name] for name in fields[len(given) :]])
+    except KeyError as error:
+        raise TypeError(f"{cls.__name__} needs the argument {error}") from None
+    if named or len(values) > len(fields):
+        raise TypeError(f"{cls.__name__} takes each of {fields} once, and nothing else")
+    return values
+
+
+class _Fields(tuple[Any, ...]):
+    __slots__ = ()
+    _fields: ClassVar[tuple[str, ...]]
+
+    def __new__(cls, *given: Any, **named: Any) -> Any:
+        return tuple.__new__(cls, in_order(cls, given, named) if named or len(given) != len(cls._fields) else given)
+
+    @classmethod
+    def _make(cls, values: Iterable[Any]) -> Any:
+        return cls(*values)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def _replace(self, **changes: Any) -> Any:
+        values = list(map(changes.pop, self._fields, self))
+        return type(self)(*values, **changes)
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return tuple(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._asdict().items())})"
+
+
+class _Maker(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> Any:
+        made: Any = type(name, (_Fields,), namespace | {"__slots__": ()})
+        made._fields = fields = tuple(made.__annotations__)
+        made._field_defaults = {field: namespace[field] for field in fields if field in namespace}
+        for index, field in enumerate(fields):
+            setattr(made, field, _tuplegetter(index, None))
+        return made
+
+
+if TYPE_CHECKING:
+    from typing import NamedTuple
+else:
+    NamedTuple = type.__new__(_Maker, "NamedTuple", (), {})

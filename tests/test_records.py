@@ -1,0 +1,44 @@
+"""The quick stand-ins for `typing.NamedTuple` and frozen dataclasses behave as the originals do."""
+
+import copy
+import dataclasses
+import pickle
+
+import pytest
+
+from armrt._support.frozen import Frozen
+from armrt._support.tuples import NamedTuple
+
+
+class Pair(NamedTuple):
+    first: int
+    second: int = 2
+
+
+class Box(Frozen):
+    first: int
+    second: int = 2
+
+
+@pytest.mark.parametrize("kind", [Pair, Box])
+def test_fields_are_given_in_order_by_name_or_by_default(kind):
+    made = kind(1)
+    assert made == kind(1, 2) == kind(second=2, first=1) == copy.copy(made) == pickle.loads(pickle.dumps(made))
+    assert made != kind(1, 3)
+    assert (hash(made), repr(made)) == (hash(kind(first=1)), f"{kind.__name__}(first=1, second=2)")
+    with pytest.raises(AttributeError):
+        made.first = 0
+
+
+@pytest.mark.parametrize("kind", [Pair, Box])
+@pytest.mark.parametrize(("given", "named"), [((), {}), ((1, 2, 3), {}), ((1,), {"third": 3}), ((1, 2), {"first": 1})])
+def test_other_arguments_are_refused(kind, given, named):
+    with pytest.raises(TypeError, match=kind.__name__):
+        kind(*given, **named)
+
+
+def test_a_changed_copy():
+    assert Pair(1)._replace(second=5)._asdict() == {"first": 1, "second": 5}
+    assert dataclasses.asdict(dataclasses.replace(Box(1), second=5)) == {"first": 1, "second": 5}
+    with pytest.raises(TypeError):
+        Pair(1)._replace(third=3)
