@@ -14,7 +14,7 @@ from armrt.layers.arithmetic import add, div, mul, sub
 from armrt.layers.creation import arange
 from armrt.layers.indexing import gather
 from armrt.layers.movement import move_axis, transpose
-from armrt.layers.operands import axis_of, present, replaced, scalar
+from armrt.layers.operands import axis_of, present, replaced, scalar, static
 
 InputType = Literal["float32", "float16", "int8"]
 
@@ -37,12 +37,13 @@ class BlockWeights(NamedTuple):
     def operands(self) -> tuple[Value, Value, Value]:
         """The first inputs of a primitive. Parts that do not fit together are a fault of the model."""
         zero_points = self.zero_points or scalar(8 if self.bits == 4 else 128, FLOAT32)
-        zero_points = zero_points if zero_points.type.is_real else convert(zero_points, FLOAT32)
+        zero_points = static(zero_points if zero_points.type.is_real else convert(zero_points, FLOAT32))
+        values, scales = static(self.values), static(self.scales)
         try:
-            BlockDequantize(*self.fields).rows_of(self.values.type, self.scales.type, zero_points.type)
+            BlockDequantize(*self.fields).rows_of(values.type, scales.type, zero_points.type)
         except InputError as error:
-            raise ModelError(f"the weights {self.values.type} and scales {self.scales.type}: {error}") from None
-        return self.values, self.scales, zero_points
+            raise ModelError(f"the weights {values.type} and scales {scales.type}: {error}") from None
+        return values, scales, zero_points
 
 
 def block_dequantize(weights: BlockWeights) -> Value:

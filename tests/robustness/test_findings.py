@@ -7,7 +7,8 @@ import armrt
 from armrt import layers, ops
 from armrt.errors import OutOfMemoryError
 from support.building import build
-from support.onnx_writer import load, model_for, model_of
+from support.models import normal
+from support.onnx_writer import load, model_for, model_of, random_integers
 from support.tflite_writer import Operator, Tensor, feed, write
 
 VAST = (1 << 31) - 1
@@ -129,3 +130,25 @@ def test_a_branch_that_never_fits_may_name_its_own_sizes():
     assert model(ones(4), [5], True).shape == (4,)
     with pytest.raises(armrt.InputError, match="layer 'sum'"):
         model(ones(4), [5], False)
+
+
+def with_dynamic_inputs(model):
+    for declared in model.graph.input:
+        for dimension in declared.type.tensor_type.shape.dim:
+            dimension.Clear()
+    return model
+
+
+BLOCKS = {"values": random_integers(5, 32), "scales": normal(5, 2)}
+FED_WEIGHTS = [
+    ("com.microsoft.MatMulNBits<K=64, N=5, block_size=32>(x, values, scales)", {"x": normal(3, 64), **BLOCKS}),
+    ("com.microsoft.GatherBlockQuantized<block_size=32>(values, x, scales)", {"x": np.int64([4, 0]), **BLOCKS}),
+    ("DeformConv(x, w, moves)", {"x": normal(1, 2, 4, 4), "w": normal(3, 2, 2, 2), "moves": normal(1, 8, 3, 3)}),
+]
+
+
+@pytest.mark.parametrize(("node", "inputs"), FED_WEIGHTS, ids=["MatMulNBits", "GatherBlockQuantized", "DeformConv"])
+def test_weights_may_be_inputs_of_dynamic_shape(node, inputs):
+    fixed = model_for(f"y = {node}", inputs, 19)
+    want = load(fixed).run(inputs)["y"]
+    np.testing.assert_allclose(load(with_dynamic_inputs(fixed), "cpu").run(inputs)["y"], want, 1e-4, 1e-4)

@@ -100,8 +100,22 @@ def _other_value(field, old, texts, random):
     return old[:start] + number + old[start + len(number) :]
 
 
+def _loosen(graph, random):
+    """Makes some dimensions dynamic, and the last initializer an input, so that sizes come from each call."""
+    if graph.initializer and random.random() < 0.3:
+        fed = graph.initializer.pop()
+        graph.input.append(onnx.helper.make_tensor_value_info(fed.name, fed.data_type, fed.dims))
+    for dimension in (x for declared in graph.input for x in declared.type.tensor_type.shape.dim):
+        if random.random() < 0.6:
+            dimension.Clear()
+
+
 def _mutate_fields(data, random):
     model = onnx.ModelProto.FromString(data)
+    if random.random() < 0.3:
+        _loosen(model.graph, random)
+        if random.random() < 0.3:
+            return model.SerializeToString()
     for _ in _changes(random):
         fields = list(_fields(model))
         texts = ["", *(name for node in model.graph.node for name in (*node.input, *node.output))]
@@ -130,9 +144,13 @@ def _entries(tree):
 
 
 def _mutate_description(data, random):
-    """The checksum is made right again, or nothing would get past it."""
     container = Container(Source(data))
     description = container.description()
+    if random.random() < 0.2:
+        for declared in (x for x in description["graph"]["inputs"] if x["open"] and x["shape"]):
+            declared["shape"] = [None if random.random() < 0.6 else size for size in declared["shape"]]
+        if random.random() < 0.5:
+            return _sealed(container, description)
     for _ in _changes(random):
         entries = list(_entries(description))
         ((parent, key),) = random.choices(entries, [3 if type(x[key]) in (int, float) else 1 for x, key in entries])
@@ -146,6 +164,11 @@ def _mutate_description(data, random):
         else:
             others = [x[key] for x, key in entries if type(x[key]) is type(old) or way > 0.85]
             parent[key] = json.loads(json.dumps(random.choice([*others, None, True, 0.5])))
+    return _sealed(container, description)
+
+
+def _sealed(container, description):
+    """The checksum is made right again, or nothing would get past it."""
     file = io.BytesIO()
     writer = Writer(file)
     writer.add(np.frombuffer(container._blocks[ALIGNMENT:], np.uint8))

@@ -80,6 +80,6 @@ def gather(
         return layers.gather(table, indices, gather_axis)
     if values.rank != 2 or (gather_axis % 2, quantize_axis % 2) != (0, 1):
         raise UnsupportedError("GatherBlockQuantized of bytes is offered for the rows of a matrix, with blocks in rows")
-    rows, length = values.shape[0], values.shape[1] * 8 // bits
+    rows, length = values.shape[0], int(values.shape[1]) * 8 // bits
     whole = layers.pad(values, [(0, 0), (0, -length % max(block_size, 1) * bits // 8)])
     return layers.block_gather(_weights(whole, scales, zero_points, rows, bits, block_size, length), indices)

@@ -23,6 +23,7 @@ from armrt.ir.graph import Value
 from armrt.ir.primitives import convert
 from armrt.ir.sizes import every, same_shape
 from armrt.ir.tensor import INT32, Shape
+from armrt.layers.operands import static
 
 
 class _Patches(NamedTuple):
@@ -88,6 +89,7 @@ def deform_conv(
 ) -> Value:
     """Samples each moved tap, and convolves those with a window of one pixel."""
     require(x.rank == weights.rank >= 3, f"{weights.type} holds no filters for {x.type}")
+    weights = static(weights)
     (batch, channels), space, window = x.shape[:2], x.shape[2:], weights.shape[2:]
     counts, taps, _ = _patches(space, window, strides, dilations, pads)
     size, points, rank = math.prod(window), math.prod(counts + window), len(space)
