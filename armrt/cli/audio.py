@@ -15,6 +15,7 @@ SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus")
 
 _INTEGER, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WIDTHS = {_INTEGER: (1, 2, 3, 4), _FLOAT: (4, 8)}
+_BAD_FILE = 7  # libsndfile's SFE_BAD_FILE
 _RATES = range(1_000, 384_001)
 _RATES_IN_WORDS = f"{_RATES[0]} to {_RATES[-1]}"
 _LONGEST_SECONDS = 600
@@ -65,7 +66,9 @@ def _read_compressed(path: Path) -> Sound:
             _check_length(file.frames, file.samplerate)
             sound = Sound(file.read(dtype="float32", always_2d=True), file.samplerate)
     except soundfile.LibsndfileError as error:
-        raise InputError(f"the sound cannot be read: {error.error_string}") from None
+        # For a short MP3, the library says that the file does not exist.
+        reason = "it is damaged or cut short" if error.code == _BAD_FILE else error.error_string
+        raise InputError(f"the sound cannot be read: {reason}") from None
     _check_length(len(sound.samples), sound.rate)
     return sound
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armrt.ir.graph import Node, Value, constant, graph_of
+from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Reduce, elementwise
 from armrt.ir.primitives.expression import Expr
 from armrt.ir.tensor import FLOAT32, Array
@@ -16,7 +16,7 @@ from armrt.quantization.layout import Layout
 from armrt.quantization.products import Precision, Product
 from armrt.quantization.samples import Sample
 from armrt.quantization.steps import Storage
-from armrt.quantization.subject import Subject
+from armrt.quantization.subject import Subject, effects_for
 from armrt.quantization.weights import Weights
 
 
@@ -54,7 +54,7 @@ def with_corrected_biases(
     alive = set(graph.nodes())
     if not (shifts := {shift: maker for shift, maker in builder.shifts.items() if shift.node in alive}):
         return result
-    run = subject.runner(graph_of(graph.inputs, shifts, subject.graph.effects))  # both take the float graph's sizes
+    run = subject.runner(shifts, effects_for(shifts, subject.graph))  # both take the float graph's sizes
     for (node, factors), found in zip(shifts.values(), zip(*map(run, samples), strict=True), strict=True):
         shift = _trusted_mean(np.vstack([x.ravel() for x in found])) * factors
         result[node] = replace(weights[node], bias=weights[node].bias - shift)

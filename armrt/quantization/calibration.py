@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from armrt.errors import require
-from armrt.ir.graph import Node, Value, constant, graph_of
+from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Map, Reduce, convert, elementwise, expression
 from armrt.ir.primitives.creation import Uniform
 from armrt.ir.primitives.expression import call, split_clamp
@@ -24,7 +24,7 @@ from armrt.quantization.progress import Progress
 from armrt.quantization.ranges import LEVELS, Activation
 from armrt.quantization.samples import Reservoir, Sample
 from armrt.quantization.structure import Role
-from armrt.quantization.subject import Runner, Subject
+from armrt.quantization.subject import Subject, effects_for
 
 _HELD_ASIDE_EVERY = 5
 _MOST_HELD_ASIDE = 48
@@ -62,10 +62,6 @@ class Calibration:
         if self.importance:
             self._find_importance()
 
-    def _runner(self, outputs: Sequence[Value]) -> Runner:
-        graph = self._subject.graph
-        return self._subject.runner(graph_of(graph.inputs, outputs, graph.effects))
-
     def _observe(self, samples: Iterable[Sample]) -> None:
         """The state of a model runs on from each sample to the next, and is kept as part of the sample."""
         subject, state = self._subject, self._subject.first_state
@@ -77,7 +73,7 @@ class Calibration:
             [convert(node.inputs[0], FLOAT32) for node in self.moments],
         ]
         distinct = list(dict.fromkeys(x for values in wanted for x in values))
-        run = self._runner(distinct)
+        run = subject.runner(distinct, subject.graph.effects)  # all of them, so that a sample that does not fit fails
         for index, inputs in enumerate(samples):
             self._progress.show(f"calibrating on sample {index + 1}")
             sample, self.count = [*inputs, *state], index + 1
@@ -119,7 +115,8 @@ class Calibration:
             self.importance[node] = totals.setdefault(node.outputs[0], self.importance[node])
         seeds = {part: self._signs(part, self.judge.scales(part)) for part in self.judge.parts}
         found = gradients(self._layout.structure.nodes, seeds, set(totals), self._signs_by_own_scale)
-        run = self._runner([_by_channel("sum", elementwise(lambda g: g * g, gradient)) for gradient in found.values()])
+        squares = [_by_channel("sum", elementwise(lambda g: g * g, gradient)) for gradient in found.values()]
+        run = self._subject.runner(squares, effects_for(squares, self._subject.graph))
         for index, sample in enumerate(self.kept):
             self._progress.show(f"weighing the layers on sample {index + 1} of {len(self.kept)}")
             for x, square in zip(found, run(sample), strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from armrt.ir.graph import Graph, Value
-from armrt.profiling.text import byte_count, columns, layer_name, printable
+from armrt.profiling.text import byte_count, columns, layer_name
 from armrt.quantization.cost import multiply_adds
 from armrt.quantization.layout import Layout
 from armrt.quantization.products import Precision, name_of
@@ -69,5 +69,8 @@ def lines_of(report: Mapping[str, Any]) -> list[str]:
         groups.setdefault((entry["precision"], entry["reason"]), []).append(entry["layer"])
     for (precision, reason), names in groups.items():
         more = f", and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-        lines += [f"Kept as {precision}, because {reason}:", f"  {printable(', '.join(names[:_MOST_NAMES]))}{more}"]
+        lines += [
+            f"Kept as {precision}, because {reason}:",
+            f"  {', '.join(map(layer_name, names[:_MOST_NAMES]))}{more}",
+        ]
     return lines

@@ -25,7 +25,7 @@ from armrt.quantization.progress import Progress
 from armrt.quantization.rounding import Rounder
 from armrt.quantization.steps import StepChooser, with_copies
 from armrt.quantization.structure import INTEGER_MAPS, Plan, Structure
-from armrt.quantization.subject import Subject
+from armrt.quantization.subject import Subject, effects_for
 
 _ORDER = list(Precision)
 _WEIGHT_ERROR_GAIN = 2.0  # a weight's error is alike in neighbouring pixels, so it cancels less than noise does
@@ -101,8 +101,7 @@ class Search:
         weights = with_corrected_biases(subject, layout, storages, weights, calibration.kept)
         builder = Builder(layout, storages, weights).build()
         parts = builder.graph(calibration.judge.parts)
-        parts.outputs = [convert(part, FLOAT32) for part in parts.outputs]
-        run = subject.runner(parts)
+        run = subject.runner([convert(part, FLOAT32) for part in parts.outputs], effects_for(parts.outputs, parts))
         count = len(subject.graph.inputs)
         pairs = ((run(arrays[:count]), arrays[count:]) for arrays in calibration.held_aside)
         return Trial(layout, builder.graph(), calibration.judge.errors(pairs))

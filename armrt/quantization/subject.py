@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +11,9 @@ from armrt._support import log
 from armrt.compiler.inputs import Example
 from armrt.compiler.loading import Loader
 from armrt.errors import UnsupportedError
-from armrt.ir.graph import Graph, NotYetKnown, State, graph_of
+from armrt.ir.graph import Graph, Node, NotYetKnown, State, Value, graph_of, nodes_between
 from armrt.ir.primitives.effects import Check
-from armrt.ir.sizes import Undecided
+from armrt.ir.sizes import Undecided, roots_in
 from armrt.ir.tensor import Array
 from armrt.model import Model
 from armrt.runtime.arguments import fixed_shape
@@ -45,8 +45,9 @@ class Subject:
         if any(isinstance(node.op, Check) and node.op.message is None for node in self.graph.effects):
             log.warn("this model's form depends on its inputs, so the result will refuse those that need another")
 
-    def runner(self, graph: Graph) -> Runner:
-        """Compiles a graph for the CPU. Its inputs are those of the float graph."""
+    def runner(self, outputs: Iterable[Value], effects: Sequence[Node]) -> Runner:
+        """Compiles for the CPU what leads from the float graph's inputs to `outputs`."""
+        graph = graph_of(self.graph.inputs, outputs, effects)
         model = loading.compile(graph, threads=self._options.threads, memory_limit=self._options.memory_limit)
         return lambda arrays: list(model.run(dict(zip(graph.input_names, arrays, strict=True))).values())
 
@@ -62,3 +63,17 @@ class Subject:
         tensors.update(zip(graph.output_names, graph.outputs, strict=True))
         network = replace(self._network, graph=graph, tensors=tensors, metadata={**self._network.metadata, **metadata})
         return Model(Loader(network, vars(self._options)).blueprint(is_from_file=False))
+
+
+def effects_for(outputs: Iterable[Value], graph: Graph) -> list[Node]:
+    """The graph's effects, without the last ones that give sizes which `outputs` do not use, and their checks.
+
+    They would keep all of a detector's suppression alive, which can take longer to compile than its network.
+    """
+    nodes = set(nodes_between(graph.inputs, list(outputs)))
+    used = roots_in(tuple([x.shape for node in nodes for x in node.outputs])).union(*(node.op.roots for node in nodes))
+    needed = (place for place, node in enumerate(graph.effects, 1) if node in nodes or used & set(node.op.new_roots))
+    count = max(needed, default=0)
+    unknown = {root for node in graph.effects[count:] for root in node.op.new_roots}
+    checks = (node for node in graph.effects[count:] if isinstance(node.op, Check) and not unknown & node.op.roots)
+    return [*graph.effects[:count], *checks]

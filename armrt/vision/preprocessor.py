@@ -111,7 +111,9 @@ class Preprocessor:
         has_triples = channels == 3 and not self._is_planar and not self._format.is_yuv
         self._resizer = _plain_resizer(mixes, self._stored) if has_triples else None
 
-        bar = (per_channel(pad, channels, "pad") * gain + offset).clip(*limits)
+        levels = per_channel(pad, channels, "pad")
+        require(((levels >= 0) & (levels <= 255)).all(), f"pad must be from 0 to 255, not {pad!r}")
+        bar = (levels * gain + offset).clip(*limits)
         bar = (bar if self._stored == FLOAT32 else np.rint(bar)).astype(self._stored)
         self._bar_row = bar.reshape(-1, 1, 1, 1) if self._is_planar else np.tile(bar, (1, 1, width, 1))
 

@@ -66,3 +66,20 @@ def test_a_branch_with_checks_of_its_own(tmp_path):
         else_branch = e () => (float[?, ?, ?, ?] q) { q = Conv(a, w2) }>"""
     source = on_images(nodes, shape=ANY_IMAGE, w1=(8, 16, 3, 3), w2=(8, 16, 3, 3), zero=np.float32(0))
     check(source, images((1, 4, 12, 12), (1, 4, 9, 14)), images((2, 4, 15, 10))[:1], tmp_path)
+
+
+def test_trials_leave_out_the_suppression_after_the_network(monkeypatch):
+    nodes = """b = Relu(a) c = Conv(b, w1) d = Sigmoid(c) flat = Reshape(d, vector) best = Greater(flat, half)
+        y = Compress(flat, best)"""
+    source = on_images(nodes, "float[?] y", w1=(8, 16, 1, 1), vector=np.int64([-1]), half=np.float32(0.5))
+    counted, compile_graph = [], armrt.loading.compile
+
+    def counting(graph, **options):
+        counted.append(any(node.op.new_roots for node in graph.effects))
+        return compile_graph(graph, **options)
+
+    monkeypatch.setattr("armrt.loading.compile", counting)
+    model = armrt.quantize(source, samples_of())
+    assert counted == [True, False, False, False]
+    (x,) = samples_of(count=1, seed=2)
+    assert model(x).size == pytest.approx(armrt.load(source)(x).size, rel=0.05)
