@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -20,8 +20,10 @@ from armrt.formats.network import Carry, Network
 from armrt.ir.calls import defer
 from armrt.ir.graph import DeferredValue, Graph, Node, NotYetKnown, State, Value, constant, nodes_between
 from armrt.ir.primitives import Concat, Reshape, Scatter
+from armrt.ir.primitives.effects import ReadSizes
 from armrt.ir.sizes import Size, Undecided
-from armrt.ir.tensor import FLOAT32, Shape, Spec, TensorType, check_size
+from armrt.ir.tensor import FLOAT32, INT64, Shape, Spec, TensorType, check_size
+from armrt.layers.sizes import listed
 from armrt.passes.rewrite import only_input
 from armrt.passes.view import inverse
 from armrt.runtime.arguments import fits
@@ -183,6 +185,7 @@ def _carried(
     carried.inputs, carried.input_names = list(fed.values()), list(fed)
     carried.outputs, carried.output_names = list(kept.values()), list(kept)
     carried.states = [*graph.states, *states]
+    carried.effects = [*_root_readers(replaced, carried.inputs), *graph.effects]
     tensors = _reading(carried, network.tensors, replaced)
     metadata: Mapping[str, Any] = network.metadata
     if any(rules):
@@ -190,6 +193,22 @@ def _carried(
     return replace(
         network, graph=carried, tensors=tensors, metadata=metadata, carry=Carry(whole, carried, pairs, names)
     )
+
+
+def _root_readers(replaced: Mapping[Value, Value], fed: Sequence[Value]) -> Iterator[Node]:
+    """A graph of primitives takes its roots from its inputs. Those of a carried input now come from its state."""
+    known = {size for x in fed if not x.is_deferred for size in x.shape}
+    for past, state in replaced.items():
+        for axis, size in enumerate(() if past.is_deferred else past.shape):
+            if type(size) is Size and size not in known:
+                known.add(size)
+                yield Node(ReadSizes((size,)), [_length(state, axis)], [])
+
+
+def _length(x: Value, axis: int) -> Value:
+    if (shape := x.spec("").shape) and shape[axis] is not None:
+        return constant(shape[axis], INT64)
+    return defer("carry", lambda x: listed(x.shape[axis : axis + 1], INT64), [x], {}, [Spec("", None, None)], "")[0]
 
 
 def _zeros(spec: Spec) -> Value:
@@ -202,11 +221,13 @@ def _reading(graph: Graph, tensors: Mapping[str, Value], new: dict[Value, Value]
     """Points `graph` at copies of its nodes that read the `new` values, and gives the copies of named tensors."""
     named = dict(tensors)
     results = [*graph.outputs, *(state.update for state in graph.states), *named.values()]
-    for node in nodes_between([], results):
+    copies: dict[Node, Node] = {}
+    for node in nodes_between([], results, graph.effects):
         if not new.keys().isdisjoint(node.inputs):
             types = [x.declared or x.type for x in node.outputs]
-            copied = Node(node.op, [new.get(x, x) for x in node.inputs], types, node.layers)
+            copies[node] = copied = Node(node.op, [new.get(x, x) for x in node.inputs], types, node.layers)
             new.update(zip(node.outputs, copied.outputs, strict=True))
+    graph.effects = [copies.get(node, node) for node in graph.effects]
     graph.outputs = [new.get(x, x) for x in graph.outputs]
     graph.states = [replace(state, update=new.get(state.update, state.update)) for state in graph.states]
     return {name: new.get(x, x) for name, x in named.items()}

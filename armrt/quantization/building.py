@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from armrt.quantization.progress import Progress
 from armrt.quantization.ranges import LEVELS
 from armrt.quantization.steps import Storage
 from armrt.quantization.structure import Role, Structure
-from armrt.quantization.weights import Int4Weights, Int8Weights, Weights
+from armrt.quantization.weights import Int8Weights, Weights
 
 
 class Builder:
@@ -99,16 +98,12 @@ class Builder:
 
 
 def without_samples(structure: Structure, progress: Progress | None = None) -> Graph:
-    """The graph, with each weight rounded to the nearest. Shared weights stay shared."""
-    rounded: dict[object, Weights] = {}
+    """The graph, with each weight rounded to the nearest."""
     weights = {}
     for number, (node, product) in enumerate(structure.products.items(), 1):
         if progress:
             progress.show(f"rounding the weights of layer {number} of {len(structure.products)}")
-        form = Int4Weights if structure.fastest[node] is Precision.INT4 else Int8Weights
-        if (key := (product.weights.constant, product.is_matmul, form)) not in rounded:
-            rounded[key] = form.nearest(product)
-        weights[node] = replace(rounded[key], bias=product.bias())
+        weights[node] = structure.nearest.of_product(product, structure.fastest[node])
     return Builder(Layout(structure, structure.fastest), {}, weights).build().graph()
 
 

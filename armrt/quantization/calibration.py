@@ -64,9 +64,9 @@ class Calibration:
 
     def _observe(self, samples: Iterable[Sample]) -> None:
         """The state of a model runs on from each sample to the next, and is kept as part of the sample."""
-        subject, state = self._subject, self._subject.first_state
+        subject, state = self._subject, list[Array]()
         wanted = [
-            subject.graph.outputs[len(subject.graph.outputs) - len(state) :],
+            subject.next_state,
             [convert(part, FLOAT32) for part in self.judge.parts],
             [_by_channel("min", x) for x in self.activations],
             [_by_channel("max", x) for x in self.activations],
@@ -76,7 +76,7 @@ class Calibration:
         run = subject.runner(distinct, subject.graph.effects)  # all of them, so that a sample that does not fit fails
         for index, inputs in enumerate(samples):
             self._progress.show(f"calibrating on sample {index + 1}")
-            sample, self.count = [*inputs, *state], index + 1
+            sample, self.count = [*inputs, *(state if index else subject.first_state(inputs))], index + 1
             results = dict(zip(distinct, run(sample), strict=True))
             state, parts, lows, highs, operands = ([results[x] for x in values] for values in wanted)
             is_sound = all((np.abs(x) < _LARGEST).all() for x in (*lows, *highs)) and not any(

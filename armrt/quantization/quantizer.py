@@ -14,6 +14,7 @@ from typing import Any
 from armrt._support.limits import exhaustion_as_errors
 from armrt.errors import Error, InputError, require
 from armrt.ir.graph import Graph
+from armrt.ir.primitives import DynamicMatMul
 from armrt.ir.primitives.blockwise import Blockwise
 from armrt.loading import load
 from armrt.model import Model
@@ -100,7 +101,7 @@ def _checked(structure: Structure, precision: Precision) -> Structure:
     structures = structure.with_nested()
     for node in (node for each in structures for node in each.nodes):
         is_product = isinstance(node.op, PRODUCTS)
-        if isinstance(node.op, Blockwise) or (is_product and any(x.quant for x in node.inputs)):
+        if isinstance(node.op, Blockwise | DynamicMatMul) or (is_product and any(x.quant for x in node.inputs)):
             raise InputError("the model is already quantized; load it as it is, or start from its float form")
     if not structure.fastest:
         raise InputError("the model has nothing to quantize: no convolution or matrix product with constant weights")

@@ -12,7 +12,7 @@ from armrt.ir.graph import Graph, Node, Value
 from armrt.ir.primitives import Map
 from armrt.ir.primitives.expression import operand, split_clamp
 from armrt.quantization.products import NO_WEIGHTS, PRODUCTS, Precision, Product, floats_of, is_float, obstacle
-from armrt.quantization.weights import BLOCK, Table
+from armrt.quantization.weights import BLOCK, Nearest, Table
 
 Plan = Mapping[Node, Precision]
 """The precision of each product, table, loop and branch. FLOAT also keeps a map from using an integer kernel."""
@@ -55,7 +55,8 @@ def gate_index(node: Node) -> int:
 class Structure:
     """The graph, with the role of each node. It does not depend on the plan."""
 
-    def __init__(self, graph: Graph, precision: Precision) -> None:
+    def __init__(self, graph: Graph, precision: Precision, nearest: Nearest | None = None) -> None:
+        self.nearest = nearest or Nearest()
         self.graph, self.nodes = graph, [node for node in graph.nodes() if node.outputs]
         found = {node: obstacle(node) for node in self.nodes if isinstance(node.op, PRODUCTS)}
         found |= {node: NO_WEIGHTS for node in self.nodes if isinstance(node.op, primitives.Attention)}
@@ -64,8 +65,8 @@ class Structure:
             found |= dict.fromkeys(depthwise, "a depthwise layer gains only from an int8 input")
         self.obstacles = {node: why for node, why in found.items() if why}
         self.products = {node: Product(node) for node, why in found.items() if not why}
-        self.tables = {node: Table(node) for node in self.nodes if Table.is_read_by(node)}
-        nested = {node: _inner_structures(node, precision) for node in self.nodes}
+        self.tables = {node: Table(node, self.nearest) for node in self.nodes if Table.is_read_by(node)}
+        nested = {node: _inner_structures(node, precision, self.nearest) for node in self.nodes}
         self.nested = {node: inner for node, inner in nested.items() if inner}
         """The graphs inside each loop and branch, by field. No sample reaches them, so only weights are quantized."""
         self.shared = self._with_shared_weights()
@@ -147,6 +148,8 @@ class Structure:
         return Role.GATE if is_gate else Role.MAP
 
 
-def _inner_structures(node: Node, precision: Precision) -> dict[str, Structure]:
+def _inner_structures(node: Node, precision: Precision, nearest: Nearest) -> dict[str, Structure]:
     precision = Precision.DYNAMIC if precision is Precision.INT8 else precision
-    return {name: Structure(field, precision) for name, field in vars(node.op).items() if isinstance(field, Graph)}
+    return {
+        name: Structure(field, precision, nearest) for name, field in vars(node.op).items() if isinstance(field, Graph)
+    }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Gather, convert, elementwise
 from armrt.ir.primitives.expression import Expr
 from armrt.ir.tensor import FLOAT16, FLOAT32, INT8, UINT8, Array, Quant
-from armrt.quantization.products import Product, floats_of, is_float
+from armrt.quantization.products import Precision, Product, floats_of, is_float
 
 LARGEST = 127  # -128 would need a slower kernel on cores without dot products
 BLOCK = 32
@@ -112,11 +111,33 @@ class Int4Weights:
 Weights = Int8Weights | Int4Weights
 
 
+class Nearest:
+    """Rounds each constant to the nearest, once. Layers that shared it then still do, even across branches."""
+
+    def __init__(self) -> None:
+        self._products: dict[object, Weights] = {}
+        self._tables: dict[object, tuple[Value, Value]] = {}
+
+    def of_product(self, product: Product, precision: Precision) -> Weights:
+        form = Int4Weights if precision is Precision.INT4 else Int8Weights
+        if (key := (product.weights.constant, product.is_matmul, form)) not in self._products:
+            self._products[key] = form.nearest(product)
+        return replace(self._products[key], bias=product.bias())
+
+    def of_table(self, table: Value) -> tuple[Value, Value]:
+        """The int8 rows, and the scale of each."""
+        if table.constant not in self._tables:
+            matrix = floats_of(table)
+            scales = row_scales(matrix)
+            self._tables[table.constant] = constant(_nearest(matrix, scales)), constant(scales[:, None])
+        return self._tables[table.constant]
+
+
 class Table:
     """A large constant matrix from which a node picks rows, such as a vocabulary's embeddings."""
 
-    def __init__(self, node: Node) -> None:
-        self.node, self.weights, self.output = node, node.inputs[0], node.outputs[0]
+    def __init__(self, node: Node, nearest: Nearest) -> None:
+        self.node, self.weights, self.output, self._nearest = node, node.inputs[0], node.outputs[0], nearest
 
     @staticmethod
     def is_read_by(node: Node) -> bool:
@@ -128,13 +149,7 @@ class Table:
         is_large = table.type.size >= _SMALLEST_TABLE and table.shape[1] >= _SHORTEST_ROW
         return is_large and bool(np.isfinite(floats_of(table)).all())
 
-    @cached_property
-    def _rounded(self) -> tuple[Value, Value]:
-        matrix = floats_of(self.weights)
-        scales = row_scales(matrix)
-        return constant(_nearest(matrix, scales)), constant(scales[:, None])
-
     def rows(self, indices: Value) -> Value:
         """The node's result, from int8 rows that each have a scale."""
-        integers, scales = (self.node.op(x, indices) for x in self._rounded)
+        integers, scales = (self.node.op(x, indices) for x in self._nearest.of_table(self.weights))
         return elementwise(Expr.__mul__, layers.with_quant(integers, Quant(1)), scales, dtype=self.output.dtype)

@@ -290,3 +290,53 @@ def test_an_interruption_leaves_no_files(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         armrt.quantize(classifier(), interrupted())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_quantizes_its_own_activations_is_already_quantized():
+    text = """(float[4, 64] x) => (float[4, 64] y) { q, scale, zero = DynamicQuantizeLinear(x)
+        a = MatMulInteger(q, w, zero) b = Cast<to = 1>(a) y = Mul(b, scale) }"""
+    with pytest.raises(armrt.InputError, match="already quantized"):
+        armrt.quantize(model_of(text, w=np.ones((64, 64), np.int8)).SerializeToString())
+
+
+def test_the_noise_that_a_model_draws_is_no_error_and_stays_random():
+    text = """(float[4, 64] x) => (float[4, 64] y) {
+        a = MatMul(x, w) noise = RandomNormalLike(a) b = Add(a, noise) y = MatMul(b, v) }"""
+    source, (x,) = onnx_bytes(text, w=(64, 64), v=(64, 64)), samples_of((4, 64), 1, seed=2)
+    model = armrt.quantize(source, samples_of((4, 64)))
+    assert report_of(model)["error"] < 0.05
+    assert report_of(model)["kept"] == []
+    spreads = [np.std([each(x) for _ in range(50)], axis=0).mean() for each in (model, armrt.load(source))]
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.1)
+
+
+def test_branches_that_share_weights_still_share_them():
+    def branch(name, function):
+        nodes = f"{name}1 = Gather(table, ids) {name}2 = MatMul({name}1, w) {name} = {function}({name}2)"
+        return f"{name}0 () => (float[4, 256] {name}) {{ {nodes} }}"
+
+    nodes = f"y = If(first) <then_branch = {branch('p', 'Relu')}, else_branch = {branch('q', 'Tanh')}>"
+    source = onnx_bytes(
+        f"(int64[4] ids, bool first) => (float[4, 256] y) {{ {nodes} }}", table=(256, 256), w=(256, 256)
+    )
+    assert report_of(armrt.quantize(source))["weight_bytes_after"] < 0.3 * len(source)
+
+
+@pytest.mark.parametrize("samples", [None, samples_of((1, 1, 64))], ids=["alone", "with samples"])
+@pytest.mark.parametrize(("length", "update"), [("p", "Concat<axis = 1>(past, k)"), (1, "Add(past, k)")])
+def test_a_carried_cache(length, update, samples, tmp_path):
+    text = f"""(float[1, 1, 64] x, float[1, {length}, 64] past) => (float[1, 1, 64] y, float[1, ?, 64] present) {{
+        k = MatMul(x, w) present = {update} last = Slice(present, start, end, one)
+        total = ReduceSum(last, one) y = MatMul(total, v) }}"""
+    bounds = {"start": np.int64([-2]), "end": np.int64([99]), "one": np.int64([1])}
+    source, carry = onnx_bytes(text, w=(64, 64), v=(64, 64), **bounds), {"present": "past"}
+    model = armrt.quantize(source, samples, carry=carry)
+    model.save(tmp_path / "small.armrt")
+    assert (tmp_path / "small.armrt").stat().st_size < 0.5 * len(source)
+    armrt.quantize(source).save(tmp_path / "plain.armrt")
+    copies = armrt.load(tmp_path / "small.armrt"), armrt.load(tmp_path / "plain.armrt", carry=carry)
+    for each in (model, *copies, pickle.loads(pickle.dumps(model))):
+        whole, steps = armrt.load(source, carry=carry), samples_of((1, 1, 64), 5, seed=2)
+        assert each.metadata == {**whole.metadata, "quantization": report_of(each)}
+        (got,), (want,) = results(each, steps), results(whole, steps)
+        assert np.std(got - want) < 0.06 * want.std()

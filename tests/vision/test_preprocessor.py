@@ -250,6 +250,7 @@ def test_a_dynamic_input_needs_a_size():
         ({"format": "mjpeg"}, noise(4, 4, 2), "format must be"),
         ({"fit": "squash"}, noise(4, 4, 3), "fit must be"),
         ({"pad": (1, 2)}, noise(4, 4, 3), "pad must be"),
+        ({"pad": 256}, noise(4, 4, 3), "pad must be from 0 to 255"),
         ({"input_size": (5, 5)}, noise(4, 4, 3), "has shape"),
     ],
 )
