@@ -30,10 +30,14 @@ from armrt.gpu.traits import Traits
 
 # What rusticl reports of a Mali with four cores.
 MALI = Traits(256, (256,) * 3, largest_buffer=2**30, busy_threads=1024, lanes=4, shares_memory=True, has_long=True)
+MALI = replace(MALI, largest_image=32768)
 PRECISIONS = {
     "fp32": ("fp32", MALI),
     "fp16": ("fp16", replace(MALI, half_arithmetic=True)),
     "fp16-storage": ("fp16", MALI),
+    # Weights that are too large for an image, or not constant, are read from buffers.
+    "fp32-buffers": ("fp32", replace(MALI, largest_image=0)),
+    "fp16-buffers": ("fp16", replace(MALI, largest_image=0, half_arithmetic=True)),
     "dot": ("fp32", replace(MALI, dot_product="cl_khr_integer_dot_product")),
 }
 
@@ -99,13 +103,13 @@ def per_multiply_add(kernel: Kernel, cost: mali_costs.Cost) -> float:
 
 
 def print_table(uses: Sequence[Use], by_name: dict[str, mali_costs.Cost]) -> None:
-    print(f"  {'kernel':<36}{'uses':>5}{'instr':>7}{'threads':>8}{'spills':>8}  {'cycles':<44}loop, per multiply-add")
+    print(f"  {'kernel':<36}{'uses':>5}{'instr':>7}{'threads':>8}{'spills':>8}  {'cycles':<52}loop, per multiply-add")
     for name, kernel in {use.kernel.name: use.kernel for use in uses}.items():
         cost, count = by_name[name], sum(use.kernel.name == name for use in uses)
         cycles = " ".join(f"{unit} {cycles:<5.1f}" for unit, cycles in cost.whole.items())
         row = f"{kernel.label:<36}{count:>5}{cost.instructions:>7}{cost.threads:>8}{cost.spills:>5}:{cost.reloads:<2}"
         loop = (f"{unit} {cycles / kernel.multiply_adds:.3f}" for unit, cycles in cost.loop.items())
-        print(f"  {row}  {cycles:<44}{' '.join(loop) if kernel.multiply_adds else ''}".rstrip())
+        print(f"  {row}  {cycles:<52}{' '.join(loop) if kernel.multiply_adds else ''}".rstrip())
     for kind in ("gemm", "depthwise"):
         if chosen := [use for use in uses if use.kernel.label.startswith(kind)]:
             total = sum(use.work * per_multiply_add(use.kernel, by_name[use.kernel.name]) for use in chosen)

@@ -12,15 +12,17 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_PER_CYCLE = {"fma": 64, "cvt": 64, "sfu": 16, "ls": 1, "arith": 24}
-"""Valhall has the first four units. Bifrost has "ls", and "arith" for a tuple of two instructions."""
+_PER_CYCLE = {"fma": 64, "cvt": 64, "sfu": 16, "t": 4, "ls": 1, "texture": 2, "arith": 24}
+"""Valhall has the first five units. Bifrost has the last three, of which "arith" counts tuples of two instructions."""
 _VALHALL_UNITS = {
     "ls": re.compile(r"LOAD|STORE|LD_BUFFER|LD_PKA|ATOM"),
+    "t": re.compile(r"TEX"),
     "fma": re.compile(r"FMA(?!X)|FADD|IDP"),
     "sfu": re.compile(r"[LR]SHIFT|IMUL|MUX|FRCP|FRSQ|FEXP|FLOG|FSIN|FCOS|FATAN|FPOW|CLZ|POPCOUNT|BITREV|CLPER"),
     "none": re.compile(r"BARRIER"),
     "cvt": re.compile(""),
 }
+_BIFROST_ACCESSES = {"ls": "ls", "texture": "t"}
 _MULTIPLY = re.compile(r"\b(FMA(?!X)|IMUL|IDP)")
 _BLOCK = re.compile(r"^block(\d+) \{\n(.*?)^\}(?: -> ([^\n]*?))? ?(?: from [^\n]*)?$", re.MULTILINE | re.DOTALL)
 _TUPLE = re.compile(r"^\t\* *(.*)\n\t\+ *(.*)", re.MULTILINE)
@@ -46,8 +48,8 @@ def _opcode(instruction: str) -> str:
 def _units(block: str) -> Iterable[str]:
     tuples = _TUPLE.findall(block)
     for first, second in tuples:
-        is_access = _VALHALL_UNITS["ls"].match(_opcode(second))
-        yield from ["ls"] * bool(is_access) + ["arith"] * (first != "NOP" or not is_access)
+        access = [unit for unit, like in _BIFROST_ACCESSES.items() if _VALHALL_UNITS[like].match(_opcode(second))]
+        yield from access + ["arith"] * (first != "NOP" or not access)
     for line in [] if tuples else block.splitlines():
         yield next(unit for unit, pattern in _VALHALL_UNITS.items() if pattern.match(_opcode(line)))
 

@@ -42,7 +42,7 @@ def folder(tmp_path, monkeypatch):
     """Where the default cache keeps its programs."""
     monkeypatch.setenv("ARMRT_CACHE_MIB", "16")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    return tmp_path / "armrt/cpu"
+    return tmp_path / "armrt/programs"
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ were used last are kept, within a bound on their memory.
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from armrt.backend import Executable, Memory, PlannedBlock, Step
 from armrt.compiler.pipeline import stacked_blocks
 from armrt.compiler.placement import Placed, Placer
 from armrt.ir.calls import copy_of, specialized
+from armrt.ir.constant import Constant
 from armrt.ir.graph import Graph, Node, Value, graph_of
 from armrt.ir.primitives.effects import Check, ReadSizes
 from armrt.ir.sizes import Numbers, Size, bind, substituted
@@ -31,7 +32,7 @@ from armrt.runtime.reports import Placement
 from armrt.runtime.variant import Details
 
 _MOST_KEPT = 64
-_IDLE_BYTES = 64 << 20  # of working memory, for sizes other than the last call's
+_IDLE_BYTES = 64 << 20  # of working memory and constants, for sizes other than the last call's
 
 
 class _Piece(NamedTuple):
@@ -40,6 +41,16 @@ class _Piece(NamedTuple):
     """Those that it needs."""
     control: Node | None = None
     """The branch or loop that it consists of, if that checks or changes sizes. Such a piece is compiled once."""
+
+
+class _Compiled(NamedTuple):
+    placed: Placed
+    own_bytes: int
+    """Those of the constants that follow from its sizes, such as a mask. Other sizes share the rest."""
+
+
+def _constants(graph: Graph) -> dict[Constant, int]:
+    return {x.constant: x.type.nbytes for node in graph.nodes() for x in node.inputs if x.constant}
 
 
 def _cut(graph: Graph) -> Iterator[_Piece | Node]:
@@ -83,10 +94,11 @@ class Pieces:
     def __init__(self, graph: Graph, placer: Placer, kept: Sequence[TensorType], details: Details) -> None:
         self.graph, self.details, self.placer = graph, details, placer
         self.items = list(_cut(graph)) if graph.is_dynamic else [_Piece(graph, ())]
-        self._compiled: OrderedDict[Hashable, Placed] = OrderedDict()
+        self.last_index = max(index for index, item in enumerate(self.items) if isinstance(item, _Piece))
+        self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
         self._lock = new_lock()
         if not graph.is_dynamic:
-            self._compiled[0, ()] = placer.compile(graph, kept)
+            self._compiled[0, ()] = _Compiled(placer.compile(graph, kept), 0)
 
     def start(self, arena: Arena) -> PiecesRunner:
         return PiecesRunner(self)
@@ -95,18 +107,32 @@ class Pieces:
         with self._lock, budget():
             if (index, sizes) not in self._compiled:
                 self._compiled[index, sizes] = self._compile(piece, sizes)
-            self._compiled.move_to_end((index, sizes))
-            if len(self._compiled) > _MOST_KEPT + len(self.items):
-                self._compiled.popitem(last=False)
-            return self._compiled[index, sizes]
+            return self._compiled[index, sizes].placed
 
-    def _compile(self, piece: _Piece, sizes: tuple[int, ...]) -> Placed:
+    def keep(self, in_use: Collection[Hashable], room: int) -> dict[Hashable, int]:
+        """Keeps the idle pieces that were used last and whose own constants fit in `room`. Gives those bytes."""
+        kept: dict[Hashable, int] = {}
+        with self._lock:
+            for key in filter(self._compiled.__contains__, in_use):
+                self._compiled.move_to_end(key)
+            for key in [key for key in reversed(self._compiled) if key not in in_use]:
+                nbytes = self._compiled[key].own_bytes
+                if nbytes <= room and len(kept) < _MOST_KEPT + len(self.items):
+                    kept[key], room = nbytes, room - nbytes
+                else:
+                    del self._compiled[key]
+        return kept
+
+    def _compile(self, piece: _Piece, sizes: tuple[int, ...]) -> _Compiled:
         if piece.control is None:
             graph = with_own_outputs(specialized(piece.graph, dict(zip(piece.roots, sizes, strict=True))))
-            return self.placer.compile(graph, [x.type for x in graph.outputs])
+            shared = _constants(piece.graph)
+            own_bytes = sum(nbytes for constant, nbytes in _constants(graph).items() if constant not in shared)
+            return _Compiled(self.placer.compile(graph, [x.type for x in graph.outputs]), own_bytes)
         graph, numbers = copy_of(piece.graph), Value(TensorType((len(piece.roots),), INT64))
         read = Node(ReadSizes(piece.roots), [numbers], [], piece.control.layers)
-        return self.placer.compile_control(graph_of([numbers, *graph.inputs], graph.outputs, [read, *graph.effects]))
+        graph = graph_of([numbers, *graph.inputs], graph.outputs, [read, *graph.effects])
+        return _Compiled(self.placer.compile_control(graph), 0)
 
 
 class PiecesRunner:
@@ -115,8 +141,8 @@ class PiecesRunner:
     def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
         self._limit = pieces.placer.options.memory_limit
-        self._started: OrderedDict[Hashable, Placed] = OrderedDict()
-        self.last: list[Placed] = []
+        self._started: dict[Hashable, Placed] = {}
+        self.last: dict[Hashable, Placed] = {}
         """The pieces of the last call."""
         self.shapes: Sequence[Shape] | None = None
         if not pieces.graph.is_dynamic:
@@ -133,10 +159,10 @@ class PiecesRunner:
     def prepare(self, shapes: Sequence[Shape]) -> list[Shape | None] | None:
         if (numbers := self._numbers_of(shapes)) is None:
             return None
-        used = []
+        used: dict[Hashable, Placed] = {}
         for index, item in enumerate(self._pieces.items):
             if isinstance(item, _Piece) and item.control is None:
-                used.append(self._start(index, item, numbers))
+                self._start(index, item, numbers, used)
             elif not isinstance(item, Node) or not isinstance(item.op, Check):
                 break
             elif not item.op.holds(numbers):
@@ -151,15 +177,14 @@ class PiecesRunner:
         graph, shapes = self._pieces.graph, [x.shape for x in inputs]
         if (numbers := self._numbers_of(shapes)) is None:
             return None
-        arrays, used = dict(zip(graph.inputs, inputs, strict=True)), []
+        arrays = dict(zip(graph.inputs, inputs, strict=True))
+        used: dict[Hashable, Placed] = {}
         given = {x: (index, array) for index, (x, array) in enumerate(zip(graph.outputs, outputs or (), strict=False))}
         for index, item in enumerate(self._pieces.items):
             if isinstance(item, _Piece):
-                used.append(self._start(index, item, numbers))
-                self._release(used)
-                results = self._run_piece(
-                    item, used[-1].executable, [arrays[x] for x in item.graph.inputs], given, numbers, seconds
-                )
+                executable = self._start(index, item, numbers, used).executable
+                sources = [arrays[x] for x in item.graph.inputs]
+                results = self._run_piece(item, executable, sources, given, numbers, seconds)
                 arrays.update(zip(item.graph.outputs, results, strict=True))
             elif not isinstance(item.op, Check):
                 numbers.update(zip(item.op.new_roots, arrays[item.inputs[0]].ravel().tolist(), strict=True))
@@ -192,33 +217,45 @@ class PiecesRunner:
             seconds += executable.time_steps(sources, targets)
         return targets
 
-    def _start(self, index: int, piece: _Piece, numbers: Numbers) -> Placed:
+    def _start(self, index: int, piece: _Piece, numbers: Numbers, used: dict[Hashable, Placed]) -> Placed:
+        """Adds the piece to those that a call has `used`."""
         key = index, () if piece.control else tuple([numbers[root] for root in piece.roots])
         if key not in self._started:
             shared = self._pieces.compiled(index, piece, key[1])
             self._started[key] = shared._replace(executable=shared.executable.clone())
-        self._started.move_to_end(key)
-        return self._started[key]
+        used[key] = self._started[key]
+        if not used.keys() <= self.last.keys():
+            output_bytes = sum(substituted(x.type, numbers).nbytes for x in piece.graph.outputs if not piece.control)
+            self._release(used, output_bytes, is_last=index == self._pieces.last_index)
+        return used[key]
 
-    def _release(self, used: Sequence[Placed]) -> None:
-        """Lets go of the working memory of earlier sizes. It is taken at a first run, so this comes in time."""
-        if len(self._started) == len(used):
-            return
-        needed = sum(x.executable.memory.arena_bytes + x.executable.memory.weight_bytes for x in used)
+    def _release(self, used: dict[Hashable, Placed], output_bytes: int, is_last: bool) -> None:
+        """Lets go of the memory of earlier sizes. Working memory is taken at a first run, so this comes in time.
+
+        Before the last piece, one that seems idle may be the next of this call, so only `memory_limit` counts.
+        """
+        memories = [placed.executable.memory for placed in used.values()]
+        needed = output_bytes + sum(memory.arena_bytes + memory.weight_bytes for memory in memories)
         check_memory(needed, self._limit)
-        room = min(most_memory(self._limit) - needed, _IDLE_BYTES)
-        for count, key in enumerate(reversed(list(self._started)[: -len(used)])):
-            room -= self._started[key].executable.memory.arena_bytes
-            if room < 0 or count >= _MOST_KEPT + len(self._pieces.items):
-                del self._started[key]
+        room = most_memory(self._limit) - needed
+        room = min(room, _IDLE_BYTES) if is_last else room
+        idle = self._pieces.keep(used, room)
+        room -= sum(idle.values())
+        started = dict(used)
+        for key in filter(self._started.__contains__, idle):
+            if (room := room - self._started[key].executable.memory.arena_bytes) >= 0:
+                started[key] = self._started[key]
+        self._started = started
+        if not self.last.keys() <= started.keys():
+            self.last, self.shapes = {}, None
 
     @property
     def _executables(self) -> list[Executable]:
-        return [placed.executable for placed in self.last]
+        return [placed.executable for placed in self.last.values()]
 
     @property
     def placement(self) -> list[Placement]:
-        return [record for placed in self.last for record in placed.after_a_run()]
+        return [record for placed in self.last.values() for record in placed.after_a_run()]
 
     @property
     def steps(self) -> list[Step]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-import numpy as np
-
 from armrt._support.tuples import NamedTuple
 from armrt.backend import Executable, Memory, PlannedBlock, Step, copy_reasons, planned_blocks
 from armrt.ir.tensor import Array, TensorType
+from armrt.runtime.sharing import shared_array
 
 
 class Part(NamedTuple):
@@ -79,7 +78,7 @@ class Pipeline:
         self, inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> Iterator[tuple[Executable, list[Array], list[Array]]]:
         if self._buffers is None:
-            self._buffers = [np.empty(tensor.shape, tensor.dtype) for tensor in self._passed]
+            self._buffers = [shared_array(x.shape, x.dtype) for x in self._passed]  # a GPU uses them in place
         arrays = [*inputs, *outputs, *self._buffers]
         for executable, sources, targets in self._parts:
             yield executable, [arrays[index] for index in sources], [arrays[index] for index in targets]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from weakref import ref
 
 import pyopencl as cl
@@ -12,14 +11,13 @@ import pyopencl as cl
 from armrt._support.locks import cached_property
 from armrt.backend import Options, Step
 from armrt.gpu import lowering, workspace
-from armrt.gpu.cache import Cache
+from armrt.gpu.cache import DeviceCache
 from armrt.gpu.device import Device
 from armrt.gpu.executable import Executable, Program
 from armrt.gpu.traits import DOT_PRODUCTS, HALF_PROBE, Traits, dot_probe
 from armrt.gpu.tuner import Tuner
 from armrt.ir.constant import Constant
 from armrt.ir.graph import Graph, Node, Value
-from armrt.runtime.cache import default_directory
 
 # Modelled, in the multiply-adds that a board's CPU would do in the same time: at 10 G a second,
 # 0.2 ms to start the GPU and wait for it, and 2.5 GB/s for copies.
@@ -31,10 +29,10 @@ class Gpu:
     def __init__(self, device: Device, options: Options) -> None:
         self._device = device
         self._options = options
-        directory = default_directory() if options.cache_dir is None else options.cache_dir
-        self._cache = Cache(Path(directory) if directory else None, device.identity)
+        self._cache = DeviceCache(options.cache_dir, device.identity)
         self._tuner = Tuner(device, options.tune, self._cache)
-        self._weights: dict[ref[Constant], cl.Buffer] = {}  # see _support/weak.py for why it is a plain one
+        self._buffers: dict[ref[Constant], cl.Buffer | cl.Image] = {}  # _support/weak.py says why it is a plain one
+        self._images: dict[ref[Constant], cl.Buffer | cl.Image] = {}
 
     @cached_property
     def _traits(self) -> Traits:
@@ -72,10 +70,11 @@ class Gpu:
         steps = [task.step._replace(kernel=x.kernel.label) for task, x in zip(lowered.tasks, launches, strict=True)]
         return Program(device, launches, steps, layout, len(graph.inputs), lowered.index_limits, shows_copies=False)
 
-    def _uploaded(self, constant: Constant) -> cl.Buffer:
-        if ref(constant) not in self._weights:
-            self._weights[ref(constant, self._weights.pop)] = workspace.upload(self._device, constant.array())
-        return self._weights[ref(constant)]
+    def _uploaded(self, constant: Constant, is_image: bool) -> cl.Buffer | cl.Image:
+        known, upload = (self._images, workspace.upload_image) if is_image else (self._buffers, workspace.upload)
+        if ref(constant) not in known:
+            known[ref(constant, known.pop)] = upload(self._device, constant.array())
+        return known[ref(constant)]
 
 
 def _copy(direction: str, values: Sequence[Value]) -> Step:

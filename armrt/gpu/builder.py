@@ -35,7 +35,7 @@ def along(quant: Quant, rank: int) -> tuple[Value, Value]:
 def flattened(views: Sequence[View]) -> tuple[list[View], int]:
     """Views of one shape in as few axes as they allow, and the lanes that suit the last."""
     views = coalesce([view.broadcast((1, *view.shape)) for view in views], 0, len(views[0].axes) + 1)
-    return views, 4 if views[0].shape[-1] >= 4 else 1
+    return views, 4 if views[0].shape[-1] > 1 else 1
 
 
 def _copy_kernel(source: View, target: View) -> Kernel:

@@ -22,10 +22,14 @@ LARGEST_TEAM_GROUP = 64
 
 
 class Offset(NamedTuple):
-    """An argument that only the memory plan settles: where `nbytes` into `storage` is in its buffer."""
+    """An argument that only the memory plan decides: where `nbytes` into `storage` is in its buffer."""
 
     storage: Storage
     nbytes: int
+
+    def past(self, start: int) -> np.uint32:
+        """Its value, if the storage is `start` bytes into its buffer."""
+        return np.uint32((start + self.nbytes) % 2**32)
 
 
 Argument = Storage | Offset | np.generic

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache as memoized
 
 import numpy as np
@@ -16,7 +15,7 @@ from armrt._support.locks import new_lock
 from armrt._support.log import warn
 from armrt.errors import DeviceError
 from armrt.gpu import driver
-from armrt.gpu.cache import Cache
+from armrt.gpu.cache import DeviceCache, short_name
 from armrt.gpu.code import Kernel, program_source
 from armrt.gpu.expressions import PREFERS_VECTORS, ROUNDS_CORRECTLY
 from armrt.gpu.traits import KHRONOS_DOT_PRODUCT, Traits
@@ -26,6 +25,12 @@ _THREADS_PER_GPU_CORE = 256
 _WIDEST_ACCESS = 64  # bytes
 _CORRECT_ROUNDING = ("-cl-fp32-correctly-rounded-divide-sqrt", f"-D{ROUNDS_CORRECTLY}")
 _EMPTY_PROBE = "kernel void probe(global int *answer) { *answer = 1; }"
+
+
+def _largest_image(device: cl.Device) -> int:
+    """Only an integrated GPU is given images. On NVIDIA's cards they add more to a launch than a small layer saves."""
+    has_images = device.image_support and device.host_unified_memory
+    return min(device.image2d_max_width, device.image2d_max_height) if has_images else 0
 
 
 class Device:
@@ -56,6 +61,7 @@ class Device:
                 shares_memory=bool(device.host_unified_memory),
                 keeps_denormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
                 has_long=device.profile == "FULL_PROFILE" or "cles_khr_int64" in self.extensions,
+                largest_image=0 if is_cpu else _largest_image(device),
             )
             prefers_vectors = device.preferred_vector_width_float > 1
             divides_exactly = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
@@ -72,18 +78,18 @@ class Device:
         except cl.Error as error:
             raise DeviceError(f"{doing} failed on {self.handle.name}: {error}") from None
 
-    def passes(self, probe: str, cache: Cache) -> bool:
+    def passes(self, probe: str, cache: DeviceCache) -> bool:
         """Whether a kernel `probe` builds, and turns an int 0 into 1. A driver's list of extensions can mislead."""
         key = f"verdict {probe}"
-        verdict = cache.read(key)
+        verdict: bool | None = cache.note(key)
         if verdict is None:
             try:
-                verdict = b"yes" if self._try(probe) else b"no"
+                verdict = self._try(probe)
             except cl.Error as error:  # such as a lack of memory, which says nothing of the probe
                 warn(f"a GPU feature could not be tried, so this load goes without it: {error}")
                 return False
-            cache.write(key, verdict)
-        return verdict == b"yes"
+            cache.add_notes({key: verdict})
+        return verdict
 
     def _try(self, probe: str) -> bool:
         try:
@@ -101,45 +107,42 @@ class Device:
         cl.enqueue_copy(queue, answer, buffer)
         return bool(answer[0] == 1)
 
-    def prepare(self, kernels: Sequence[Kernel], cache: Cache | None) -> None:
+    def prepare(self, kernels: Sequence[Kernel], cache: DeviceCache | None) -> None:
         """Builds, as one program, those kernels that are neither in memory nor in `cache`. All are then in both."""
         names = dict.fromkeys(kernel.name for kernel in kernels)
         with self._lock:
             for name in names:
-                if cache and name not in self._homes and (home := cache.read(self._entry(name))):
-                    self._recall(name, home.decode(), cache)
+                if cache and name not in self._homes and (home := cache.note(self._home_note(name))):
+                    self._recall(name, home, cache)
+            built = None
             if missing := [kernel for kernel in kernels if kernel.name not in self._homes]:
                 source = program_source(missing)
-                key = hashlib.sha256(f"{self._options} {source}".encode()).hexdigest()
-                self._programs[key] = self._build(cl.Program(self.context, source))
-                self._homes.update({kernel.name: key for kernel in missing})
+                built = short_name(f"{self._options} {source}")
+                self._programs[built] = self._build(cl.Program(self.context, source))
+                self._homes.update({kernel.name: built for kernel in missing})
             if cache:
-                self._store(names, cache)
+                self._store({name: self._homes[name] for name in names}, built, cache)
 
     def instance(self, kernel: Kernel) -> cl.Kernel:
         """A prepared kernel, with arguments of its own to set."""
         return cl.Kernel(self._programs[self._homes[kernel.name]], kernel.name)
 
-    def _entry(self, name: str) -> str:
+    def _home_note(self, name: str) -> str:
         return f"home {self._options} {name}"
 
-    def _recall(self, name: str, key: str, cache: Cache) -> None:
+    def _recall(self, name: str, key: str, cache: DeviceCache) -> None:
         if key not in self._programs and (binary := cache.read(key)):
-            try:
+            with suppress(cl.Error):  # a driver may change and keep its version
                 self._programs[key] = self._build(cl.Program(self.context, [self.handle], [binary]))
-            except cl.Error:  # a driver may change and keep its version
-                cache.write(key, b"")
         if key in self._programs:
             self._homes[name] = key
 
-    def _store(self, names: Collection[str], cache: Cache) -> None:
-        """The cache holds each program's binary by its key, and for each kernel the key of its program."""
-        for key in {self._homes[name] for name in names}:
-            if cache.is_writable and not cache.read(key):
+    def _store(self, homes: dict[str, str], built: str | None, cache: DeviceCache) -> None:
+        """The cache holds each program's binary by its key, and for each kernel a note of its program's key."""
+        for key in set(homes.values()):
+            if cache.is_writable and (key == built or not cache.read(key)):
                 cache.write(key, self._programs[key].get_info(cl.program_info.BINARIES)[0])  # type: ignore[index]
-        for name in names:
-            if cache.read(self._entry(name)) != (home := self._homes[name].encode()):
-                cache.write(self._entry(name), home)
+        cache.add_notes({self._home_note(name): key for name, key in homes.items()})
 
     def _build(self, program: cl.Program) -> cl.Program:
         with warnings.catch_warnings():

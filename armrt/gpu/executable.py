@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, starmap
@@ -13,9 +14,10 @@ import pyopencl as cl
 
 from armrt.backend import Memory, PlannedBlock, Step
 from armrt.errors import InputError
+from armrt.gpu.code import Offset
 from armrt.gpu.device import Device
 from armrt.gpu.launch import Launch
-from armrt.gpu.ports import Ports
+from armrt.gpu.ports import Port, Ports
 from armrt.gpu.views import Storage
 from armrt.gpu.workspace import Layout, Workspace, seconds
 from armrt.ir.tensor import Array, Shape
@@ -46,13 +48,15 @@ class _Session:
         calls = [(workspace.queue, launch.kernel, *piece) for launch in self._launches for piece in launch.pieces]
         self._batches = [calls[first : first + _FLUSH_EVERY] for first in range(0, len(calls), _FLUSH_EVERY)]
         self._ports = Ports(program.device, workspace, program.layout.ports, program.inputs)
-        self._bound = [workspace.buffer(storage) for storage in program.layout.ports]
-        self._uses: dict[Storage, list[tuple[int, int]]] = {storage: [] for storage in program.layout.ports}
-        """The launches that take each port, and as which argument."""
+        self._points_at_own = [True] * len(program.layout.ports)
+        uses: defaultdict[Storage, list[tuple[int, int, Storage | Offset]]] = defaultdict(list)
         for number, launch in enumerate(program.launches):
-            for index, argument in enumerate(launch.kernel.arguments):
-                if isinstance(argument, Storage) and argument in self._uses:
-                    self._uses[argument].append((number, index))
+            for place, argument in enumerate(launch.kernel.arguments):
+                if isinstance(argument, Storage | Offset):
+                    storage = argument.storage if isinstance(argument, Offset) else argument
+                    uses[storage].append((number, place, argument))
+        self._uses = [uses[storage] for storage in program.layout.ports]
+        """For each port, the launches that take its buffer or an offset into it, and as which argument."""
         self._fault = np.zeros(1, np.int32)
 
     def run(self, arrays: Sequence[Array]) -> list[cl.Event]:
@@ -62,7 +66,7 @@ class _Session:
         try:
             crossings = self._ports.for_run(arrays, self._fault)
             for index, (port, array) in enumerate(crossings):
-                self._point_at(index, port.buffer)
+                self._point_at(index, port)
                 port.before(array)
             for batch in self._batches:
                 events += starmap(cl.enqueue_nd_range_kernel, batch)
@@ -84,17 +88,18 @@ class _Session:
 
     def copy_reasons(self) -> Iterator[tuple[int, str]]:
         """For each array of the last run that had to be copied, the first launch that uses it, and why."""
-        inputs = self._program.inputs
-        for index, reason in self._ports.reasons.items():
-            name = f"input {index}" if index < inputs else f"output {index - inputs}"
-            for number, _ in self._uses[self._program.layout.ports[index]][:1]:
-                yield number, f"{name} was copied: {reason}"
+        for port, copy in self._ports.copies.items():
+            for number, _, _ in self._uses[port][:1]:
+                yield number, str(copy)
 
-    def _point_at(self, port: int, buffer: cl.Buffer) -> None:
-        if buffer is not self._bound[port]:
-            for number, index in self._uses[self._program.layout.ports[port]]:
-                self._launches[number].kernel.set_arg(index, buffer)
-            self._bound[port] = buffer
+    def _point_at(self, index: int, port: Port) -> None:
+        """Only the session's own ports are remembered, so that it keeps no memory of the caller's in use."""
+        is_own = port is self._ports.own[index]
+        if not (is_own and self._points_at_own[index]):
+            for number, place, argument in self._uses[index]:
+                value = argument.past(port.offset) if isinstance(argument, Offset) else port.buffer
+                self._launches[number].kernel.set_arg(place, value)
+        self._points_at_own[index] = is_own
 
 
 class Executable:

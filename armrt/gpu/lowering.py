@@ -113,8 +113,8 @@ def _spell_out_scales(op: Map, node: Node, uses: Uses) -> Value | None:
     limits = np.iinfo(op.dtype)
 
     def quantize(*terms: Expr) -> Expr:
-        code = call("round", op.expr / terms[-2]) + terms[-1]
-        return call("select", code > limits.min, call("min", code, limits.max), limits.min)
+        stored = call("round", op.expr / terms[-2]) + terms[-1]
+        return call("select", stored > limits.min, call("min", stored, limits.max), limits.min)
 
     stored = elementwise(quantize, *node.inputs, *along(op.quant, node.outputs[0].rank), dtype=op.dtype)
     return Reinterpret(op.dtype, op.quant)(stored)

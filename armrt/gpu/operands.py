@@ -1,7 +1,7 @@
 """Prints the loads and stores of a view, and the conversions between stored values and numbers.
 
-A code is an element as stored, except that every kind of float is a `float`. A number is what an
-expression sees: a `float` if it is real, else a `long`.
+A stored value is an element as it is in memory, except that every kind of float is a `float`. A number is what an
+expression sees: a `float` for floats and quantized values, and a `long` for plain integers.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ void store_halves{n}(float{n} x, global half *p) {{ *(global ushort{n} *)p = {na
 #endif"""
 
 
-def code_type(dtype: DType) -> str:
+def stored_type(dtype: DType) -> str:
     return "float" if dtype in FLOATS else STORED[dtype]
 
 
@@ -83,7 +83,7 @@ def decode(code: Code, name: str, tensor: TensorType, raw: str, lanes: int) -> s
 def encode(code: Code, name: str, tensor: TensorType, numbers: str, lanes: int) -> str:
     if tensor.dtype in FLOATS:
         return numbers
-    ctype = vector(code_type(tensor.dtype), lanes)
+    ctype = vector(stored_type(tensor.dtype), lanes)
     if tensor.quant:
         scale, zero = _quantization(code, name, tensor)
         lowest = f"{np.iinfo(tensor.dtype).min}.0f"  # fmax sends NaN there too
@@ -192,7 +192,7 @@ class Cursor:
         operand.code.line(f"{self.column if axis == -1 else self.row} += {count} * {operand.code.members};")
 
     def read_stored(self, lanes: int = 1) -> str:
-        return self._load(lanes, code_type(self.operand.view.dtype))
+        return self._load(lanes, stored_type(self.operand.view.dtype))
 
     def numbers(self, lanes: int = 1) -> str:
         operand = self.operand
@@ -201,7 +201,7 @@ class Cursor:
     def halves(self, lanes: int = 1) -> str:
         """`numbers`, for half arithmetic."""
         code = self.operand.code
-        _enable_halves(code)
+        enable_halves(code)
         if self.operand.view.dtype == FLOAT16:
             return self._load(lanes, "half")
         return code.let(vector("half", lanes), self.operand.name, cast(self.numbers(lanes), "half", lanes))
@@ -211,7 +211,7 @@ class Cursor:
         code = self.operand.code
         if self.operand.view.dtype != FLOAT16 or lanes != 8 or not self._is_one_access(lanes):
             return self.halves(lanes)
-        _enable_halves(code)
+        enable_halves(code)
         return code.let("half8", self.operand.name, f"AS_HALF8({self.words(4)})")
 
     def words(self, count: int) -> str:
@@ -319,7 +319,7 @@ class Cursor:
         return lanes != 3 and all(step % lanes == 0 for step in steps)
 
 
-def _enable_halves(code: Code) -> None:
+def enable_halves(code: Code) -> None:
     code.needs(HALF_ARITHMETIC)
     code.restricts = False  # NVIDIA's compiler fails on vectors of halves that it can prove read-only
 

@@ -50,7 +50,7 @@ class Result:
         return self.with_views([change(view) for view in self.views])
 
     def after(self, function: Callable[..., Expr], *operands: View) -> Result:
-        """Puts a real function of the kernel's numbers and `operands`, such as a bias, before the other stages."""
+        """Puts a float function of the kernel's numbers and `operands`, such as a bias, before the other stages."""
         stage = Stage(function(*map(operand, range(1 + len(operands)))), len(operands), TensorType(()))
         views = (self.views[0], *(view.broadcast(self.shape) for view in operands), *self.views[1:])
         return Result(views, (stage, *self.stages))
@@ -61,16 +61,16 @@ class Result:
         target.store_numbers(self._finished(code, value, [x.numbers(lanes) for x in operands], lanes), lanes)
 
     def store_rows(
-        self, code: Code, corner: Sequence[str], rows: Sequence[str], lanes: int, real: Callable[[str], str]
+        self, code: Code, corner: Sequence[str], rows: Sequence[str], lanes: int, as_floats: Callable[[str], str]
     ) -> None:
-        """Stores a tile over the last two axes, less the rows that overhang. `real` makes floats of a row."""
+        """Stores a tile over the last two axes, less the rows that overhang. `as_floats` makes floats of a row."""
         target, *operands = cursors = self._cursors(code, corner)
         fixed = {x.operand.name: x.numbers(lanes) for x in operands if _is_same_in_each_row(x.operand.view)}
         left = code.let("int", "left", f"{code.scalar('rows', self.shape[-2])} - {corner[-2]}")
 
         def store_row(row: str) -> None:
             numbers = [fixed.get(x.operand.name) or x.numbers(lanes) for x in operands]
-            target.store_numbers(self._finished(code, real(row), numbers, lanes), lanes)
+            target.store_numbers(self._finished(code, as_floats(row), numbers, lanes), lanes)
             for cursor in cursors:
                 if cursor.operand.name not in fixed:
                     cursor.advance(-2, 1)

@@ -62,6 +62,8 @@ class Traits:
     dot_product: str | None = None
     half_arithmetic: bool = False
     keeps_denormals: bool = False
+    largest_image: int = 0
+    """The most texels along a side of an image of weights. With 0, all weights are in buffers."""
 
     def team(self, sums: int, terms: int, most: int, is_needed: bool = False) -> Team:
         """Shares out `sums` of `terms` each, if that `is_needed` or they are too few to occupy the device."""

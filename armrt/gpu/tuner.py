@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from armrt.gpu.builder import Task
-from armrt.gpu.cache import Cache
+from armrt.gpu.cache import DeviceCache
 from armrt.gpu.code import Kernel
 from armrt.gpu.device import Device
 from armrt.gpu.launch import Launch, Wish, work_group
@@ -36,7 +35,7 @@ class _Choice(NamedTuple):
 class Tuner:
     """Chooses the launches of one model, for each set of input shapes."""
 
-    def __init__(self, device: Device, level: str, cache: Cache) -> None:
+    def __init__(self, device: Device, level: str, cache: DeviceCache) -> None:
         self._device = device
         self._level = level
         self._cache = cache
@@ -46,7 +45,7 @@ class Tuner:
     def launches(self, tasks: Sequence[Task], likely: Sequence[Kernel], layout: Layout) -> list[Launch]:
         """A launch for each task, whose first variants are `likely`. Earlier results are used at any level."""
         keys = [_key(task, kernel) for task, kernel in zip(tasks, likely, strict=True)]
-        choices = {key: _Choice(*json.loads(self._cache.read(key) or "[]")) for key in keys}
+        choices = {key: _Choice(*self._cache.note(key) or ()) for key in keys}
         wanting = {
             key: task
             for key, task in zip(keys, tasks, strict=True)
@@ -57,7 +56,7 @@ class Tuner:
             winners = _race(self._device, list(wanting.values()), layout, self._level)
             for key, choice in zip(wanting, winners, strict=True):
                 choices[key] = choice
-                self._cache.write(key, json.dumps(choice).encode())
+                self._cache.add_notes({key: list(choice)})
         launches = []
         for key, task, first in zip(keys, tasks, likely, strict=True):
             level, variant, threads, width = choices[key]

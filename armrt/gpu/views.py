@@ -18,6 +18,8 @@ class Storage:
 
     nbytes: int
     constant: Constant | None = None
+    is_image: bool = False
+    """Whether the constant is held in an image, and not in a buffer."""
 
 
 class Axis(NamedTuple):
@@ -54,7 +56,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """Element i is `storage[offset + sum(i * strides)]`, or the code `fill` where i is in the padding."""
+    """Element i is `storage[offset + sum(i * strides)]`, or the stored value `fill` where i is in the padding."""
 
     storage: Storage
     dtype: DType
@@ -84,7 +86,7 @@ class View:
 
     @property
     def zero(self) -> int:
-        """The code that stands for 0."""
+        """The stored value that stands for 0."""
         return int(self.quant.zero_point) if self.quant else 0
 
     def transpose(self, order: Sequence[int]) -> View:
@@ -149,10 +151,13 @@ def _would_run_on(view: View, axis: int) -> bool:
     return math.prod(view.shape[: axis + 1]) * stride * view.dtype.itemsize == view.storage.nbytes
 
 
-def coalesce(views: Sequence[View], start: int, stop: int) -> list[View]:
-    """Joins neighbours among the axes from `start` up to `stop`, wherever all the views allow it."""
+def coalesce(views: Sequence[View], start: int, stop: int, batched: int | None = None) -> list[View]:
+    """Joins neighbours among the axes from `start` up to `stop`, wherever all the views allow it.
+
+    If given, only the first `batched` views are expected to grow with the batch.
+    """
     for axis in reversed(range(start, stop - 1)):
-        if views[0].shape[axis] == 1 and not all(_would_run_on(view, axis + 1) for view in views):
+        if views[0].shape[axis] == 1 and not all(_would_run_on(view, axis + 1) for view in views[:batched]):
             continue
         shapes = [(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]) for x in views]
         joined = [view for view in map(View.reshape, views, shapes) if view]

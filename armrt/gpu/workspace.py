@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -16,11 +16,13 @@ from armrt.errors import DeviceError
 from armrt.gpu.code import Kernel, Offset
 from armrt.gpu.device import Device
 from armrt.gpu.launch import Launch, Piece, pieces, work_group
+from armrt.gpu.textures import TEXEL_LANES
 from armrt.gpu.views import Storage
 from armrt.ir.constant import Constant
-from armrt.ir.tensor import UINT8, Array
+from armrt.ir.tensor import FLOAT16, UINT8, Array
 
 Flags = cl.mem_flags
+_CONSTANT = cast("cl.mem_flags", Flags.READ_ONLY | Flags.COPY_HOST_PTR)
 
 
 def _storages(kernel: Kernel) -> list[Storage]:
@@ -38,14 +40,18 @@ class Layout(NamedTuple):
     arenas: Sequence[Arena]
     ports: Sequence[Storage]
     """Inputs and outputs, each in a buffer of its own."""
-    weights: Mapping[Storage, cl.Buffer]
+    weights: Mapping[Storage, cl.Buffer | cl.Image]
     memory: Memory
+    """Its arena includes the ports, since each set of shapes has its own."""
     blocks: Sequence[PlannedBlock]
     """The arenas one above another, with a step for each kernel."""
 
 
 def plan(
-    kernels: Sequence[Kernel], ports: Sequence[Storage], uploaded: Callable[[Constant], cl.Buffer], largest_buffer: int
+    kernels: Sequence[Kernel],
+    ports: Sequence[Storage],
+    uploaded: Callable[[Constant, bool], cl.Buffer | cl.Image],
+    largest_buffer: int,
 ) -> Layout:
     """One arena, unless it would be larger than the device lets a buffer be."""
     lifetimes: dict[Storage, memory.Buffer] = {}
@@ -70,15 +76,25 @@ def plan(
         for arena, base in zip(arenas, bases, strict=True)
         for storage, offset in arena.offsets.items()
     ]
-    weight_bytes = sum({constant: storage.nbytes for storage, constant in constants.items()}.values())
-    reserve(arena_bytes + weight_bytes + sum(port.nbytes for port in ports))  # a Mali's memory is the host's
-    weights = {storage: uploaded(constant) for storage, constant in constants.items()}
-    return Layout(arenas, ports, weights, Memory(arena_bytes, bound, weight_bytes), blocks)
+    weight_bytes = sum({(constant, x.is_image): x.nbytes for x, constant in constants.items()}.values())
+    port_bytes = sum(port.nbytes for port in ports)
+    reserve(arena_bytes + port_bytes + weight_bytes)  # a Mali's memory is the host's
+    weights = {storage: uploaded(constant, storage.is_image) for storage, constant in constants.items()}
+    return Layout(arenas, ports, weights, Memory(arena_bytes + port_bytes, bound + port_bytes, weight_bytes), blocks)
 
 
 def upload(device: Device, array: Array) -> cl.Buffer:
     data = as_bytes(np.ascontiguousarray(array)) if array.size else np.zeros(1, UINT8)
-    return cl.Buffer(device.context, Flags.READ_ONLY | Flags.COPY_HOST_PTR, hostbuf=data)
+    return cl.Buffer(device.context, _CONSTANT, hostbuf=data)
+
+
+def upload_image(device: Device, array: Array) -> cl.Image:
+    """A row of the image for each run of the last axis."""
+    texels = np.ascontiguousarray(array).reshape(-1, array.shape[-1] // TEXEL_LANES, TEXEL_LANES)
+    channel = cl.channel_type.HALF_FLOAT if array.dtype == FLOAT16 else cl.channel_type.FLOAT
+    form, (height, width, _) = cl.ImageFormat(cl.channel_order.RGBA, channel), texels.shape
+    create = getattr(cl, "create_image", cl.Image)  # Debian 12's pyopencl has only the second
+    return create(device.context, _CONSTANT, form, (width, height), hostbuf=texels)
 
 
 def as_bytes(array: Array) -> Array:
@@ -120,14 +136,14 @@ class Workspace:
             if isinstance(argument, Storage):
                 kernel.set_arg(index, self._places[argument][0])
             elif isinstance(argument, Offset):
-                kernel.set_arg(index, np.uint32((self._places[argument.storage][1] + argument.nbytes) % 2**32))
+                kernel.set_arg(index, argument.past(self._places[argument.storage][1]))
             else:
                 kernel.set_arg(index, argument)
         limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device.handle)
         return Bound(kernel, pieces(launch, work_group(launch, self._device.traits, limit)))
 
     def buffer(self, port: Storage) -> cl.Buffer:
-        return self._places[port][0]
+        return cast("cl.Buffer", self._places[port][0])
 
     def _allocate(self, nbytes: int, flags: int) -> cl.Buffer:
         """Drivers put off allocating until a buffer is used, so it is filled now, where a failure is plain."""

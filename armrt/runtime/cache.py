@@ -1,4 +1,4 @@
-"""The folder of compiled programs. It is only ever a saving: whatever is wrong with it costs a compilation.
+"""The folder of compiled programs, the CPU's and the GPU's. Whatever is wrong with it only costs a compilation.
 
 An entry is written under another name and then renamed, and is never changed after that. So it can be mapped, and
 replaced or evicted while it is in use. It ends with a digest of its name and its content.
@@ -54,7 +54,7 @@ def _dispensable(purpose: str) -> Iterator[None]:
 class Cache:
     def __init__(self, directory: str | None) -> None:
         self.directory = os.path.abspath(directory or default_directory())
-        self._folder = os.path.join(self.directory, "cpu")
+        self._folder = os.path.join(self.directory, "programs")
 
     def key(self) -> bytes | None:
         """The secret behind every digest here, which the first user draws. None if the cache cannot be used."""

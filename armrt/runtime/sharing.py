@@ -9,7 +9,7 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,11 +24,16 @@ _SYNC_REQUEST = 0x40086200
 _START_READING, _END_READING = struct.pack("Q", 1), struct.pack("Q", 5)
 
 
-class SharedPages(mmap.mmap):
-    """The memory of a `shared_array`."""
+class Pages(mmap.mmap):
+    """The memory of a `shared_array` or a `DmaBuf`."""
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        self.address: int = np.frombuffer(self, np.uint8).__array_interface__["data"][0]
+        self.buffers: dict[object, Any] = {}
+        """Each device's buffer over the pages. They are released just before the pages are unmapped."""
 
 
-class DmaBufPages(mmap.mmap):
+class DmaBufPages(Pages):
     """The CPU's mapping of a dma-buf. A GPU must import the descriptor `fd` instead."""
 
     fd = -1
@@ -57,7 +62,7 @@ def shared_array(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Array:
     """
     sizes, element, nbytes = _checked_type(shape, dtype)
     try:
-        pages = SharedPages(-1, max(-(-nbytes // mmap.PAGESIZE), 1) * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+        pages = Pages(-1, max(-(-nbytes // mmap.PAGESIZE), 1) * mmap.PAGESIZE, mmap.MAP_PRIVATE)
     except (OSError, OverflowError):
         raise OutOfMemoryError(f"there is no room for an array of {nbytes:,} bytes") from None
     return np.ndarray(sizes, element, pages)
@@ -103,7 +108,7 @@ class DmaBuf:
 
 
 def owner_of(array: Array) -> object:
-    """What holds an array's memory: an array of NumPy's own, `SharedPages`, `DmaBufPages` or something foreign."""
+    """What holds an array's memory: an array of NumPy's own, `Pages` or something foreign."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array if array.base is None else array.base

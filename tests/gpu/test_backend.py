@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,12 +14,18 @@ import armrt
 from armrt import ops
 from armrt.errors import OutOfMemoryError
 from armrt.gpu import tuner
-from armrt.gpu.cache import Cache
+from armrt.gpu.cache import DeviceCache
 from armrt.gpu.device import open_device
 from armrt.ir.primitives import Conv, Gather
+from armrt.runtime.cache import Cache
 from support.gpu_cases import MALI, SAME, Case, fake_device, launches
 
 pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(autouse=True)
+def the_cache_is_on(monkeypatch):
+    monkeypatch.delenv("ARMRT_CACHE_MIB")
 
 
 @pytest.fixture
@@ -69,6 +76,20 @@ def test_a_new_shape_builds_no_kernel(monkeypatch, traits):
         monkeypatch.setattr(cl, "Program", lambda *arguments: pytest.fail("a kernel was built"))
 
 
+def test_a_batch_or_a_short_length_builds_no_kernel_after_a_product_with_scales(monkeypatch):
+    fake_device(monkeypatch, **MALI)
+    graph = armrt.Graph()
+    x = graph.input("x", (None, None, 8))
+    graph.output(ops.mul(ops.matmul(x, np.eye(8, dtype=np.float32)), graph.input("scale", (8,))))
+    graph.output(ops.neg(graph.input("mask", (None, None))))
+    model = armrt.compile(graph, backends="gpu")
+    for batch, length in [(1, 17), (2, 9), (1, 3), (1, 2)]:
+        x = np.ones((batch, length, 8), np.float32)
+        product, _ = model(x, 3 * x[0, 0], x[..., 0])
+        assert (product == 3).all()
+        monkeypatch.setattr(cl, "Program", lambda *arguments: pytest.fail("a kernel was built"))
+
+
 def test_only_the_kernels_that_are_missing_are_built(case, sources, tmp_path):
     case.check(cache_dir=tmp_path)
     case.graph.output(ops.softmax(case.input(4, 4)))
@@ -81,11 +102,63 @@ def test_only_the_kernels_that_are_missing_are_built(case, sources, tmp_path):
 def test_a_damaged_cache_is_rebuilt(case, sources, tmp_path, damage):
     case.check(tune="quick", cache_dir=tmp_path)
     for path in files(tmp_path):
+        path.chmod(0o600)
         path.write_bytes(damage(path.read_bytes()))
     case.check(cache_dir=tmp_path)
     sources.clear()
     case.check(cache_dir=tmp_path)
     assert not sources
+
+
+def test_kernels_are_private_and_those_that_others_could_have_written_are_ignored(case, sources, tmp_path):
+    case.check(cache_dir=tmp_path)
+    assert not any(path.stat().st_mode & 0o077 for path in tmp_path.rglob("*"))
+    max(files(tmp_path), key=lambda path: path.stat().st_size).chmod(0o666)
+    sources.clear()
+    case.check(cache_dir=tmp_path)
+    assert sources
+
+
+def test_kernels_count_towards_the_limit_and_the_least_recently_used_go(case, sources, monkeypatch, tmp_path):
+    monkeypatch.setenv("ARMRT_CACHE_MIB", "1")
+    store, other = Cache(str(tmp_path)), DeviceCache(str(tmp_path), "another device")
+    other.write("old", bytes(2**20 - 100))
+    case.check(cache_dir=tmp_path)
+    assert other.read("old") is None
+    assert store.size() == sum(path.stat().st_size for path in files(tmp_path) if path.name != "key") > 0
+    store.write(b"a CPU's program", store.key(), [bytes(2**20 - 100)])
+    assert store.size() <= 2**20
+    sources.clear()
+    case.check(cache_dir=tmp_path)
+    assert sources
+
+
+@pytest.mark.parametrize("switch", ["variable", "option"])
+def test_a_cache_that_is_off_is_left_alone(case, sources, monkeypatch, tmp_path, switch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    if switch == "variable":
+        monkeypatch.setenv("ARMRT_CACHE_MIB", "0")
+    case.check(tune="quick", cache_dir=None if switch == "variable" else False)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_binary_that_the_driver_rejects_is_replaced(case, sources, monkeypatch, tmp_path):
+    real = DeviceCache.write
+    with monkeypatch.context() as patch:
+        patch.setattr(DeviceCache, "write", lambda self, name, x: real(self, name, x if name == "notes" else bytes(99)))
+        case.check(cache_dir=tmp_path)
+    for is_built in (True, False):
+        sources.clear()
+        case.check(cache_dir=tmp_path)
+        assert bool(sources) == is_built
+
+
+def test_notes_of_two_processes_add_up_and_the_oldest_go(monkeypatch, tmp_path):
+    monkeypatch.setattr("armrt.gpu.cache._MOST_NOTES", 3)
+    first, second = (DeviceCache(str(tmp_path), "device") for _ in range(2))
+    first.add_notes({"a": 1, "b": 2})
+    second.add_notes({"c": 3, "d": 4})
+    assert list(map(DeviceCache(str(tmp_path), "device").note, "abcd")) == [None, 2, 3, 4]
 
 
 def test_a_cache_that_cannot_be_written_warns_once(case, sources, tmp_path):
@@ -98,7 +171,7 @@ def test_a_cache_that_cannot_be_written_warns_once(case, sources, tmp_path):
 @pytest.mark.parametrize("fault", ["no memory", "no compiler"])
 def test_a_probe_that_could_not_be_tried_is_tried_again(monkeypatch, tmp_path, fault):
     device, probe = fake_device(monkeypatch), "kernel void probe(global int *answer) { *answer += 1; }"
-    cache, buffer, program = Cache(tmp_path, "device"), cl.Buffer, cl.Program
+    cache, buffer, program = DeviceCache(str(tmp_path), "device"), cl.Buffer, cl.Program
     with monkeypatch.context() as patch:
         if fault == "no memory":
             patch.setattr(cl, "Buffer", lambda context, flags, hostbuf: buffer(context, 0, 0))
@@ -111,7 +184,7 @@ def test_a_probe_that_could_not_be_tried_is_tried_again(monkeypatch, tmp_path, f
 
 @pytest.mark.parametrize("probe", ["#error", "kernel void probe(global int *answer) { *answer = 2; }"])
 def test_a_verdict_on_the_probe_itself_is_kept(sources, monkeypatch, tmp_path, probe):
-    device, cache = fake_device(monkeypatch), Cache(tmp_path, "device")
+    device, cache = fake_device(monkeypatch), DeviceCache(str(tmp_path), "device")
     assert not device.passes(probe, cache)
     sources.clear()
     assert not device.passes(probe, cache)
@@ -174,6 +247,42 @@ def test_a_model_over_its_memory_limit_is_refused_before_it_takes_any(case, sour
     with pytest.raises(OutOfMemoryError, match="memory_limit is 2,000"):
         armrt.compile(case.graph, backends="gpu", memory_limit=2000)
     assert not sources
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """Gives the bytes of all buffers that are alive."""
+    alive = weakref.WeakSet()
+
+    class Buffer(cl.Buffer):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            alive.add(self)
+
+    monkeypatch.setattr(cl, "Buffer", Buffer)
+    return lambda: sum(buffer.size for buffer in alive)
+
+
+def with_a_mask(x):
+    """The mask follows from the length alone, and is far larger than the input, the output and the arena."""
+    steps = ops.cast(ops.arange(0, ops.gather(ops.shape(x), 1), 1), np.float32)
+    return ops.matmul(x, ops.minimum(ops.reshape(steps, (-1, 1)), steps))
+
+
+@pytest.mark.parametrize(("layer", "length"), [(ops.relu, 50_000), (with_a_mask, 240)])
+def test_the_memory_limit_holds_over_many_shapes(monkeypatch, held, layer, length):
+    fake_device(monkeypatch, largest_image=0)
+    graph = armrt.Graph()
+    graph.output(layer(graph.input("x", (1, None))))
+    model = armrt.compile(graph, backends="gpu", memory_limit=10**6)
+    reference = armrt.compile(graph, backends="reference")
+    for size in [*range(length, length + 80, 8), length]:
+        x = np.ones((1, size), np.float32)
+        np.testing.assert_array_equal(model(x), reference(x))
+        assert 200_000 < held() <= 10**6
+    with pytest.raises(OutOfMemoryError, match="memory_limit is 1,000,000"):
+        model(np.ones((1, 3 * length), np.float32))
+    np.testing.assert_array_equal(model(x), reference(x))
 
 
 def test_a_profile_times_each_launch_and_has_the_memory_plan():

@@ -43,13 +43,23 @@ def test_every_template_with_a_malis_limits(monkeypatch, name):
 
 @pytest.mark.parametrize(("name", "precision"), [*((name, "fp32") for name in LAYER_KINDS), ("float_layers", "fp16")])
 def test_the_largest_tiles_where_they_overhang(monkeypatch, name, precision):
-    fake_device(monkeypatch, **MALI | {"busy_threads": 64})
+    fake_device(monkeypatch, **MALI | {"busy_threads": 64, "largest_image": 600})  # some weights stay in buffers
     model = Case(partial(LAYER_KINDS[name], size=18)).check(1e-2 if precision == "fp16" else 2e-5, precision=precision)
     assert any(("4x4" if "int" in name else "7x4") in step.kernel for step in model.placement)
 
 
+@pytest.mark.parametrize(("limit", "in_images"), [(0, 0), (8, 1), (16, 2)])
+def test_weights_are_in_an_image_if_both_sides_fit(monkeypatch, limit, in_images):
+    def products(case):
+        for depth, columns in [(8, 32), (16, 61), (17, 4), (4, 65)]:
+            yield MatMul()(case.input(3, depth), case.weights(depth, columns))
+
+    fake_device(monkeypatch, **MALI | {"largest_image": limit})
+    assert sum("image2d_t" in launch.kernel.source for launch in launches(Case(products).check())) == in_images
+
+
 @pytest.mark.parametrize("limit", [64, 256])
-def test_small_work_groups_and_copied_ends(monkeypatch, limit):
+def test_small_work_groups_and_copied_arrays(monkeypatch, limit):
     limits = {"largest_group": limit, "largest_extents": (limit,) * 3, "shares_memory": False}
     fake_device(monkeypatch, **MALI | limits)
     model = CASES["float_products"]().check()
@@ -113,9 +123,9 @@ def test_few_input_channels(channels):
     assert (y[0, 1, 1] == 9 * channels).all()
 
 
-@pytest.mark.parametrize(("dtype", "code", "zero_point"), [(INT8, -128, 127), (UINT8, 255, 0)])
-def test_integer_sums_are_exact_at_the_extremes(dtype, code, zero_point):
-    a, b = (Tensor(np.full(shape, code, dtype), armrt.Quant(1, zero_point)) for shape in ((1, 32767), (32767, 1)))
+@pytest.mark.parametrize(("dtype", "stored", "zero_point"), [(INT8, -128, 127), (UINT8, 255, 0)])
+def test_integer_sums_are_exact_at_the_extremes(dtype, stored, zero_point):
+    a, b = (Tensor(np.full(shape, stored, dtype), armrt.Quant(1, zero_point)) for shape in ((1, 32767), (32767, 1)))
     assert GPU_ENGINE.run(MatMul(), a, replace(b, is_constant=True))[0] == np.float32(255 * 255 * 32767)
 
 

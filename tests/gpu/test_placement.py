@@ -1,10 +1,12 @@
 """Models that the GPU shares with the CPU."""
 
+import re
+
 import numpy as np
 import pytest
 
 import armrt
-from armrt import layers
+from armrt import layers, ops
 from armrt.ir.primitives import MatMul
 from support.gpu_cases import Case, executable
 
@@ -43,4 +45,20 @@ def test_a_part_on_the_gpu_says_why_it_copied():
     case = Case(around_a_custom_step)
     model = armrt.compile(case.graph, backends=("gpu", "cpu", "reference"))
     model(np.frombuffer(case.arrays[0].tobytes(), np.float32).reshape(256, 256))
-    assert [step.op for step in model.placement if "input 0 was copied" in (step.reason or "")] == ["matmul"]
+    assert [step.op for step in model.placement if re.match("input .* was copied", step.reason or "")] == ["matmul"]
+
+
+@pytest.mark.parametrize(
+    ("samples", "weights", "arithmetic"), [(40, "int8", "int"), (0, "int8", "float"), (0, "int4", "float")]
+)
+def test_what_quantize_makes_runs_on_the_gpu(tmp_path, samples, weights, arithmetic):
+    graph, rng = armrt.Graph(), np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 128, 128)).astype(np.float32)
+    graph.output(ops.matmul(ops.relu(ops.matmul(graph.input("x", (None, 128)), first)), second))
+    armrt.compile(graph).save(tmp_path / "float.armrt")
+    *images, x = rng.normal(size=(samples + 1, 4, 128)).astype(np.float32)
+    model = armrt.quantize(tmp_path / "float.armrt", images or None, weights=weights, backends="gpu", strict=True)
+    model.save(tmp_path / "small.armrt")
+    wanted = armrt.load(tmp_path / "small.armrt", backends="reference")(x)
+    assert np.linalg.norm(model(x) - wanted) < 0.02 * np.linalg.norm(wanted)  # only the reference rounds x on the fly
+    assert [step.kernel.split()[1] for step in model.placement if step.op == "matmul"] == [arithmetic] * 2

@@ -2,6 +2,8 @@
 
 import mmap
 import os
+import weakref
+from itertools import groupby, product
 
 import numpy as np
 import pyopencl as cl
@@ -11,10 +13,11 @@ import armrt
 from armrt import ops, vision
 from armrt.gpu import driver, ports
 from armrt.gpu.discovery import choose_device
+from armrt.runtime.sharing import owner_of
 from armrt.runtime.sharing import shared_copy as shared
 from support.arm_import import DMA_BUF, HOST, ArmImport, memory_file
 from support.corpus import corpus_file
-from support.gpu_cases import executable, fake_device
+from support.gpu_cases import fake_device
 
 pytestmark = pytest.mark.gpu
 
@@ -32,9 +35,9 @@ def extension(monkeypatch, on_a_cpu):
     return ArmImport(monkeypatch)
 
 
-def relu(**options):
+def relu(shape=X.shape, **options):
     graph = armrt.Graph()
-    graph.output(ops.relu(graph.input("x", X.shape)))
+    graph.output(ops.relu(graph.input("x", shape)))
     return armrt.compile(graph, **{"backends": "gpu"} | options)
 
 
@@ -120,7 +123,7 @@ def in_a_mapping(array):
         ([HOST], lambda x: placed_at(4, x), "not a multiple of 64"),
         ([HOST], in_a_mapping, "NumPy does not own its memory"),
         ([HOST], in_a_dma_buf, "lacks cl_arm_import_memory_dma_buf"),
-        ([DMA_BUF], lambda x: np.asarray(in_a_dma_buf(np.stack([-x, x])))[1], "starts within its dma-buf"),
+        ([DMA_BUF], lambda x: np.asarray(in_a_dma_buf(np.append(x[:1], x)))[1:], "not a multiple of 64"),
         ([], lambda x: placed_at(0, x), "use armrt.shared_array"),
     ],
 )
@@ -128,7 +131,7 @@ def test_what_cannot_be_imported_is_copied_and_placement_says_why(monkeypatch, o
     ArmImport(monkeypatch, extensions)
     model = relu()
     np.testing.assert_array_equal(model(hold(X), out=shared(X)), np.maximum(X, 0))
-    assert reasons(model).startswith("input 0 was copied: ")
+    assert reasons(model).startswith("input float32[4096] was copied: ")
     assert reason in reasons(model)
     model(shared(X), out=shared(X))
     assert not reasons(model)
@@ -138,7 +141,7 @@ def test_an_import_that_the_driver_refuses_is_copied(extension):
     x, y = placed_at(64, np.stack([X, X]))  # they share a page
     model = relu()
     np.testing.assert_array_equal(model(x, out=y), np.maximum(X, 0))
-    assert reasons(model) == "output 0 was copied: the driver would not import it (INVALID_OPERATION)"
+    assert reasons(model) == "output float32[4096] was copied: the driver would not import it (INVALID_OPERATION)"
 
 
 def test_a_device_with_memory_of_its_own_copies(monkeypatch):
@@ -175,8 +178,36 @@ def test_state_stays_on_the_device(monkeypatch, on_a_cpu, imports):
     assert len(extension.imports) == 4 * imports
 
 
-def test_ever_new_shared_arrays_are_let_go(monkeypatch):
-    model = relu()
-    for _ in range(100):
-        model(shared(X))
-    assert len(executable(model)._sessions[False]._ports._kept) <= 32
+@pytest.mark.parametrize("imports", [True, False])
+def test_all_views_shapes_and_models_share_one_buffer(monkeypatch, on_a_cpu, imports):
+    extension = ArmImport(monkeypatch, [HOST, DMA_BUF] * imports)
+    models, y = [relu((None,)), relu((None,))], shared(X)
+    sources = [shared(X), *[np.asarray(in_a_dma_buf(X))] * imports]
+    forbid_copies(monkeypatch)
+    for model, x, (first, count) in product(models, sources, [(0, 4096), (2048, 100), (2080, 17), (2016, 100)]):
+        y[:] = -1
+        model(x[first : first + count], out=y[first // 2 // 16 * 16 :][:count])
+        np.testing.assert_array_equal(y[y >= 0], np.maximum(X[first : first + count], 0))
+        assert not reasons(model)
+    assert len(extension.imports) == 3 * imports
+
+
+def test_a_shared_array_that_is_dropped_is_freed_at_once(extension):
+    model, x = relu(), shared(X)
+    pages = weakref.ref(owner_of(x))
+    model(x, out=shared(X))
+    del x
+    assert pages() is None
+    np.testing.assert_array_equal(model(placed_at(4, X), out=placed_at(4, X)), np.maximum(X, 0))
+    assert not extension.alive()
+
+
+def test_the_parts_of_a_divided_model_pass_tensors_in_place(monkeypatch, on_a_cpu):
+    monkeypatch.setattr("armrt.gpu.backend.Gpu.crossing_cost", lambda self, nbytes: 0)
+    graph = armrt.Graph()
+    graph.output(ops.neg(ops.top_k(ops.neg(graph.input("x", (2 * X.size,))), 3)[0]))
+    model, x, y = armrt.compile(graph, backends=("gpu", "cpu")), shared(np.concatenate([X, X + 1])), shared(X[:3])
+    forbid_copies(monkeypatch)
+    np.testing.assert_array_equal(model(x, out=y), [-2048, -2047, -2047])
+    assert [backend for backend, _ in groupby(step.backend for step in model.placement)] == ["gpu", "cpu", "gpu"]
+    assert "copied" not in reasons(model)

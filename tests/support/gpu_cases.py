@@ -40,6 +40,7 @@ POINTWISE = (1, 1), (1, 1), ((0, 0), (0, 0))
 
 # A Mali-G52's limits. Its many threads make small tensors take the small tiles and the teams.
 MALI = {"largest_group": 384, "largest_extents": (384,) * 3, "busy_threads": 512, "lanes": 4, "shares_memory": True}
+MALI["largest_image"] = 8192
 
 
 class Case:
@@ -186,7 +187,7 @@ def fake_device(monkeypatch, **traits):
 
 def executable(model):
     """What made the model's last run."""
-    (placed,) = model._last_runner()[1].last
+    (placed,) = model._last_runner()[1].last.values()
     return placed.executable
 
 

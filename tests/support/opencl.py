@@ -16,15 +16,14 @@ os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 
 
 @pytest.fixture(autouse=True)
-def on_a_device(request, monkeypatch, tmp_path_factory):
-    """Skips where there is no device, keeps binaries out of the user's cache, and draws fewer examples."""
+def on_a_device(request, monkeypatch):
+    """Skips where there is no device, and draws fewer examples."""
     if not request.node.get_closest_marker("gpu"):
         return
     try:
         devices()
     except armrt.DeviceError as error:
         pytest.skip(str(error))
-    monkeypatch.setattr("armrt.gpu.backend.default_directory", tmp_path_factory.getbasetemp)
     if usual := getattr(request.function, "_hypothesis_internal_use_settings", None):
         fewer = settings(usual, max_examples=min(usual.max_examples, EXAMPLES))
         monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)

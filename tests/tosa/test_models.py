@@ -94,7 +94,8 @@ def test_state_passes_in_and_out():
 
 def test_each_step_is_timed_and_a_run_prints_nothing(capfd):
     model = armrt.compile(build(lambda x: ops.softmax(ops.tanh(x)), (X.shape, X.dtype)), backends="tosa")
-    executable, result = model._last_runner()[1].last[0].executable, np.empty_like(X)
+    (placed,) = model._last_runner()[1].last.values()
+    executable, result = placed.executable, np.empty_like(X)
     assert [seconds > 0 for seconds in executable.time_steps([X], [result])] == [True, True]
     np.testing.assert_array_equal(result, model(X))
     assert capfd.readouterr() == ("", "")

@@ -18,6 +18,7 @@ from armrt.gpu.code import blocks
 from armrt.gpu.kernels.gemm import WIDEST_TILE, Gemm
 from armrt.gpu.kernels.sliding import Geometry, Sliding
 from armrt.gpu.results import Result
+from armrt.gpu.textures import fits_an_image, in_an_image
 from armrt.gpu.views import View, coalesce
 from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import (
@@ -84,6 +85,8 @@ def _widened(value: Value, *multiples: int) -> Value:
 
 
 def _packed(builder: Builder, value: Value) -> View:
+    if fits_an_image(value, builder.traits):
+        return in_an_image(value)
     view = builder.view(value)
     return builder.dense(view) if view.is_padded or view.axes[-1].stride not in (0, 1) else view
 
@@ -107,19 +110,18 @@ def _multiply(builder: Builder, x: View, weights: _Weights, geometry: Geometry, 
     if math.prod(geometry.window) == 1:  # a matrix product, whose rows may run on from one line to the next
         steps = (1,) * (len(x.axes) - 1 - len(geometry.window)) + (*geometry.strides, 1)
         x = x.slice([0] * len(steps), steps, (*result.shape[:-1], depth))
-        x, *views = coalesce([x, *result.views], rank, len(steps) - 1)
+        x, *views = coalesce([x, *result.views], rank, len(steps) - 1, batched=2)  # the rest are mostly scales
         geometry, result = Geometry(), result.with_views(views)
     x = _in_whole_vectors(builder, x, weights, taps * columns)
     if weights.zero_points is None:
         is_paired = matrices.constant and matrices.dtype == FLOAT16 and builder.traits.lanes == 4
-        interleaved = 2 if is_paired and x.shape[-1] % 2 == 0 else 1
+        widened = _widened(matrices, WIDEST_TILE) if matrices.constant else matrices
+        interleaved = 2 if is_paired and x.shape[-1] % 2 == 0 and not fits_an_image(widened, builder.traits) else 1
         if interleaved == 2:
             pairs = Reshape((*groups, taps, blocks(depth, 2), 2, blocks(columns, 4), 4))(_widened(matrices, 2, 4))
             pairs = Transpose((*range(rank + 2), rank + 3, rank + 2, rank + 4))(pairs)
             matrices = Reshape((*pairs.shape[:-3], 8 * pairs.shape[-3]))(pairs)
-        elif matrices.constant:
-            matrices = _widened(matrices, WIDEST_TILE)
-        packed = _packed(builder, matrices)
+        packed = _packed(builder, matrices if interleaved == 2 else widened)
         packed = packed.broadcast(all_groups + packed.shape[rank:])
         Gemm(weights.scalar, x, packed, geometry, result, depth, interleaved).launch(builder)
         return
@@ -127,7 +129,7 @@ def _multiply(builder: Builder, x: View, weights: _Weights, geometry: Geometry, 
     # Dot products are of signed bytes, in fours. With x, w and their zero points a, b shifted to suit:
     # sum((x - a) * (w - b)) = sum(x * w) - b * sum(x) - a * sum(w - b). Padding has x = a, and adds nothing.
     x_zero, shift = x.zero - 128 * (x.dtype == UINT8), 128 * (matrices.dtype == UINT8)
-    signed = elementwise(lambda code: code - shift, matrices, dtype=INT8) if shift else matrices
+    signed = elementwise(lambda stored: stored - shift, matrices, dtype=INT8) if shift else matrices
     quads = blocks(depth, 4)
     fours = Reshape((*groups, taps, quads, 4, blocks(columns, 4) * 4))(_widened(signed, 4, 4))
     fours = Transpose((*range(rank + 2), rank + 3, rank + 2))(fours)
@@ -152,7 +154,7 @@ def _depthwise(builder: Builder, x: View, weights: _Weights, geometry: Geometry,
     scalar, filters = weights.scalar, weights.value
     filters = Transpose((*range(1, filters.rank - 1), 0))(Reshape(filters.shape[:-1])(filters))
     if weights.zero_points is not None:
-        filters = elementwise(lambda code, zero: code - zero, filters, constant(weights.zero_points), dtype=INT16)
+        filters = elementwise(lambda value, zero: value - zero, filters, constant(weights.zero_points), dtype=INT16)
     if scalar == "half" and math.prod(geometry.window) > _LONGEST_HALF_SUM:
         scalar = "float"
     Sliding("depthwise", scalar, x, geometry, result, _packed(builder, filters)).launch(builder)

@@ -2,8 +2,8 @@
 
 A thread keeps a tile of the result in registers: a few rows, which are pixels, by a vector of columns, which are
 output channels. Neighbouring threads read the same pixels and neighbouring weights. Loads are what limits a Mali,
-so each is 128 bits wide, and the tile is the largest that its 64 registers hold. Nothing is staged in local memory,
-which on a Mali is no faster than any other.
+so each is 128 bits wide, constant float weights come through the texture unit, and the tile is the largest that 64
+registers hold. Nothing is staged in local memory, which on a Mali is no faster than any other.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from armrt.gpu.code import Code, Kernel, Team, blocks, cast, lane, lanes_of, vec
 from armrt.gpu.kernels.sliding import Geometry
 from armrt.gpu.operands import Cursor, Operand
 from armrt.gpu.results import Result
+from armrt.gpu.textures import Texel, weights_at
 from armrt.gpu.traits import DOT_PRODUCTS, KHRONOS_DOT_PRODUCT, Traits
 from armrt.gpu.views import View
 from armrt.ir.tensor import FLOAT16, UINT8
@@ -72,7 +73,8 @@ class Gemm:
     @property
     def _step(self) -> int:
         """The depth of one iteration: 128 bits of x, where they fit."""
-        is_half = self.scalar == "half" and self.x.dtype == FLOAT16 and self.interleaved > 1
+        is_half = self.scalar == "half" and self.x.dtype == FLOAT16
+        is_half &= self.interleaved > 1 or self.weights.storage.is_image
         steps = (16, 8, 4) if self.scalar == "int" else (8, 4, 2) if is_half else (4, 2, 1)
         return next(step for step in steps if self.x.shape[-1] % step == 0)
 
@@ -92,9 +94,10 @@ class Gemm:
                 return 3  # a driver may emulate it, as Mesa 25.0 does, with a register for each byte
             return 4 if traits.dot_product or self._terms <= _LONGEST_EXACT else 3
         has_coordinates = bool(self.geometry.window) or len(self.result.shape) > 2
-        if has_coordinates and has_team:
-            return 5 if self.scalar == "half" else 6
-        return 7 if has_coordinates or has_team else 8
+        most = 8 - has_coordinates - has_team
+        if self.weights.storage.is_image and (self.x.is_padded or self.result.is_long):
+            return most - 1
+        return most - (has_coordinates and has_team and self.scalar == "half")
 
     def _tiles(self, traits: Traits) -> list[Tile]:
         """First the largest tile that leaves enough threads to occupy the device, then all the others."""
@@ -148,9 +151,9 @@ class Gemm:
                 f"(uint){code.first_term} * {packed_step}",
                 f"{column} * {self.interleaved}",
             ]
-            weights = Operand(code, "weights", self.weights).at(at)
+            weights = weights_at(code, self.weights, at)
             with code.loop("k", code.share_of("steps", self.x.shape[-1] // step)):
-                if self.scalar != "int":
+                if self.scalar != "int" or isinstance(weights, Texel):
                     self._add_products(code, x, weights, sums, lanes)
                 elif traits.dot_product:
                     code.needs(DOT_PRODUCTS[traits.dot_product])
@@ -169,20 +172,20 @@ class Gemm:
     def _pixels(self, x: Cursor, count: int) -> Iterator[Cursor]:
         return x.rows(count, self.geometry.strides[-1] if self.geometry.window else 1)
 
-    def _add_products(self, code: Code, x: Cursor, weights: Cursor, sums: _Sums, lanes: int) -> None:
+    def _add_products(self, code: Code, x: Cursor, weights: Cursor | Texel, sums: _Sums, lanes: int) -> None:
         """Halves are summed for one step only and then widened, so that long sums neither drift nor overflow."""
         is_half, step, interleaved = self.scalar == "half", self._step, self.interleaved
         ctype, depth = vector(self.scalar, lanes), min(step, self.depth)
         # Mesa needs two loads to keep eight halves in pairs, and twice the registers otherwise. A small tile has them.
         is_small = len(sums.products) <= 4 or step <= 4
-        load = Cursor.numbers if not is_half else Cursor.wide_halves if is_small else Cursor.halves
         packed = [
-            load(row, lanes * interleaved) for row in weights.rows(blocks(depth, interleaved), may_overhang=False)
+            (row.numbers if not is_half else row.wide_halves if is_small else row.halves)(lanes * interleaved)
+            for row in weights.rows(blocks(depth, interleaved), may_overhang=False)
         ]
-        factors = [lanes_of(w, lanes * i, lanes) for w in packed for i in range(interleaved)][:depth]
+        w_rows = [lanes_of(w, lanes * i, lanes) for w in packed for i in range(interleaved)][:depth]
         for total, pixel in zip(sums.products, self._pixels(x, len(sums.products)), strict=True):
             elements = pixel.wide_halves(step) if is_half else pixel.numbers(step)
-            terms = [f"{lane(elements, index, step)} * {factor}" for index, factor in enumerate(factors)]
+            terms = [f"{lane(elements, index, step)} * {w}" for index, w in enumerate(w_rows)]
             part = code.let(ctype, "part", terms.pop(0)) if is_half else total
             for term in terms:
                 code.line(f"{part} += {term};")
@@ -244,11 +247,11 @@ class Gemm:
         return totals
 
     def _store(self, code: Code, corner: Sequence[str], scalar: str, totals: Sequence[str], lanes: int) -> None:
-        def real(total: str) -> str:
+        def as_floats(total: str) -> str:
             return total if scalar == "float" else code.let("float4", "real", f"convert_float4({total})")
 
         if not code.team:
-            self.result.store_rows(code, corner, totals, lanes, real)
+            self.result.store_rows(code, corner, totals, lanes, as_floats)
             return
         *outer, first, column = corner
         ctype = vector(scalar, lanes)
@@ -257,4 +260,4 @@ class Gemm:
         rows = f"min({code.scalar('rows', self.result.shape[-2])} - {first}, {len(totals)})"
         with code.loop("own", rows, code.member, code.members) as row:
             total = code.combined(ctype, shared, row, "{} + {}".format)
-            self.result.store(code, [*outer, f"{first} + {row}", column], real(total), lanes)
+            self.result.store(code, [*outer, f"{first} + {row}", column], as_floats(total), lanes)

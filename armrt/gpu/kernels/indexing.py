@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from armrt.gpu import expressions
 from armrt.gpu.builder import Builder
 from armrt.gpu.code import Code, Kernel
-from armrt.gpu.operands import Operand, code_type, number_type
+from armrt.gpu.operands import Operand, number_type, stored_type
 from armrt.gpu.views import View
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Gather, Scatter, TopK
@@ -93,7 +93,7 @@ def top_k(builder: Builder, op: TopK, inputs: Sequence[Value], targets: Sequence
 
         def beats(a: str, b: str) -> str:
             high, low = (a, b) if op.largest else (b, a)
-            nan_is_higher = f" || (isnan({high}) && !isnan({low}))" if code_type(row.dtype) == "float" else ""
+            nan_is_higher = f" || (isnan({high}) && !isnan({low}))" if stored_type(row.dtype) == "float" else ""
             return f"({high} > {low}{nan_is_higher})"
 
         with code.loop("other", code.scalar("length", row.shape[-1])) as other:

@@ -17,10 +17,11 @@ import numpy as np
 
 from armrt.gpu import expressions
 from armrt.gpu.builder import Builder
-from armrt.gpu.code import Code, Kernel, cast, vector
+from armrt.gpu.code import Code, Kernel, blocks, cast, vector
 from armrt.gpu.kernels import reduction
 from armrt.gpu.operands import Cursor, Operand
 from armrt.gpu.results import Result
+from armrt.gpu.textures import Texel, weights_at
 from armrt.gpu.views import View
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Pool, Reduce
@@ -63,14 +64,20 @@ class Sliding:
         traits, (*_, width, channels) = builder.traits, self.result.shape
         widest = 8 if self.scalar == "half" and self._unrolled <= 3 and not self.result.is_long else traits.lanes
         lanes = 1 if channels == 1 else widest if channels % widest == 0 else 4
-        # Each pixel takes a vector of registers, and so does each weight of a row of the window.
-        vectors = _VECTORS_OF_EIGHT_HALVES if (self.scalar, lanes) == ("half", 8) else _VECTORS
-        most = min(8, vectors - self._unrolled * bool(self.weights))
+        most = self._most_rows(lanes)
         fitting = [rows for rows in dict.fromkeys([most, 4, 2, 1]) if rows <= most]
         threads = self.result.size // lanes
         likely = next((rows for rows in fitting if rows < 2 * width and threads >= rows * traits.busy_threads), 1)
         variants = [partial(self._kernel, rows, lanes) for rows in dict.fromkeys([likely, *fitting])]
         builder.launch(variants, self.result.size * math.prod(self.geometry.window))
+
+    def _most_rows(self, lanes: int) -> int:
+        """Each pixel takes a vector of registers, and so does each weight of a row of the window."""
+        of_weights = self._unrolled * bool(self.weights)
+        if (self.scalar, lanes) != ("half", 8):
+            return min(8, _VECTORS - of_weights)
+        is_paired = self.weights and self.weights.storage.is_image  # halves from a texel stay two to a register
+        return _VECTORS_OF_EIGHT_HALVES - (blocks(of_weights, 2) if is_paired else of_weights)
 
     @property
     def _unrolled(self) -> int:
@@ -105,21 +112,21 @@ class Sliding:
                         code.line(f"{total} += {pixel}{factors[step]};")
         code.multiply_adds = rows * lanes * unrolled * bool(self.weights)
 
-        def real(total: str) -> str:
+        def as_floats(total: str) -> str:
             return total if scalar == "float" else code.let(vector("float", lanes), "real", cast(total, "float", lanes))
 
-        self.result.store_rows(code, corner, totals, lanes, real)
+        self.result.store_rows(code, corner, totals, lanes, as_floats)
         return code.finish(self.scalar, f"{rows}x{lanes}")
 
     def _factors(self, code: Code, at: Sequence[str], lanes: int) -> list[str]:
         """What follows a pixel in each unrolled tap's term."""
         if not self.weights:
             return [""] * self._unrolled
-        first = Operand(code, "weights", self.weights).at(at)
+        first = weights_at(code, self.weights, at)
         return [f" * {self._load(cursor, lanes)}" for cursor in first.rows(self._unrolled, may_overhang=False)]
 
-    def _load(self, cursor: Cursor, lanes: int) -> str:
-        if self.scalar != "int":
+    def _load(self, cursor: Cursor | Texel, lanes: int) -> str:
+        if self.scalar != "int" or isinstance(cursor, Texel):
             return cursor.wide_halves(lanes) if self.scalar == "half" else cursor.numbers(lanes)
         code, name, view = cursor.operand.code, cursor.operand.name, cursor.operand.view
         ctype = vector(self._arithmetic, lanes)
