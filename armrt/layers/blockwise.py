@@ -72,7 +72,7 @@ def block_matmul(
 
     `input_type` is the least precision that `x` keeps. "int8" is about three times as fast as "float32".
     """
-    return BlockMatMul(*weights.fields, input_type)(*weights.operands(), x, *present(bias))
+    return BlockMatMul(*weights.fields, input_type)(*weights.operands(), x, *map(static, present(bias)))
 
 
 def widen_nibbles(packed: Value, shape: Shape, *, is_signed: bool) -> Value:

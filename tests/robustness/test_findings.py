@@ -141,7 +141,10 @@ def with_dynamic_inputs(model):
 
 BLOCKS = {"values": random_integers(5, 32), "scales": normal(5, 2)}
 FED_WEIGHTS = [
-    ("com.microsoft.MatMulNBits<K=64, N=5, block_size=32>(x, values, scales)", {"x": normal(3, 64), **BLOCKS}),
+    (
+        "com.microsoft.MatMulNBits<K=64, N=5, block_size=32>(x, values, scales, , , bias)",
+        {"x": normal(3, 64), "bias": normal(5), **BLOCKS},
+    ),
     ("com.microsoft.GatherBlockQuantized<block_size=32>(values, x, scales)", {"x": np.int64([4, 0]), **BLOCKS}),
     ("DeformConv(x, w, moves)", {"x": normal(1, 2, 4, 4), "w": normal(3, 2, 2, 2), "moves": normal(1, 8, 3, 3)}),
 ]
