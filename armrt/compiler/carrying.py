@@ -200,14 +200,14 @@ def _root_readers(replaced: Mapping[Value, Value], fed: Sequence[Value]) -> Iter
     known = {size for x in fed if not x.is_deferred for size in x.shape}
     for past, state in replaced.items():
         for axis, size in enumerate(() if past.is_deferred else past.shape):
-            if type(size) is Size and size not in known:
+            if isinstance(size, Size) and size not in known:
                 known.add(size)
                 yield Node(ReadSizes((size,)), [_length(state, axis)], [])
 
 
 def _length(x: Value, axis: int) -> Value:
-    if (shape := x.spec("").shape) and shape[axis] is not None:
-        return constant(shape[axis], INT64)
+    if (shape := x.spec("").shape) and (size := shape[axis]) is not None:
+        return constant(size, INT64)
     return defer("carry", lambda x: listed(x.shape[axis : axis + 1], INT64), [x], {}, [Spec("", None, None)], "")[0]
 
 
