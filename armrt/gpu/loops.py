@@ -1,4 +1,4 @@
-"""A GPU cannot branch between launches, so a loop runs there only if its turns can be counted at load.
+"""A GPU cannot branch between launches, so a loop runs there only if its iterations can be counted at load.
 
 That is so of an LSTM, or any other scan, over a sequence of known length.
 """
@@ -15,12 +15,12 @@ from armrt.passes.outputs import with_own_outputs
 from armrt.passes.rewrite import Uses, rewrite, rule
 
 MOST_NODES = 4096
-_MOST_TURNS = 256
+_MOST_ITERATIONS = 256
 
 
 def _unrolled(op: While, node: Node) -> list[Value] | None:
     values, carried = list(node.inputs), len(node.outputs)
-    for _ in range(_MOST_TURNS + 1):
+    for _ in range(_MOST_ITERATIONS + 1):
         (goes_on,) = inline(op.condition, values)
         if not goes_on.constant:
             return None
@@ -46,7 +46,7 @@ def _unroll(op: While, node: Node, uses: Uses) -> list[Value] | None:
 
 
 def without_loops(graph: Graph) -> Graph:
-    """Unrolls, and optimizes again now that each turn's counter is a constant."""
+    """Unrolls, and optimizes again now that each iteration's counter is a constant."""
     if not any(isinstance(node.op, While) for node in graph.nodes()):
         return graph
     rewrite(graph, [_unroll])

@@ -77,7 +77,7 @@ class Result:
 
         if len(rows) > 1 and self.is_long:
             # Registers cannot be indexed, so the rows pass one by one through the first. This compiles far sooner.
-            with code.loop("turn", f"min({left}, {len(rows)})"):
+            with code.loop("iteration", f"min({left}, {len(rows)})"):
                 store_row(rows[0])
                 for row, following in pairwise(rows):
                     code.line(f"{row} = {following};")
