@@ -100,11 +100,12 @@ def _compiled(file: Source, loader: Callable[[], Loader], slot: caching.Slot | N
     with collector_paused():
         blueprint = loader().blueprint(is_from_file=True)
         snapshot.drop_pages()
+        if blueprint.is_complete:
+            blueprint = caching.without_compiler(blueprint, lambda: loader().compiler)
+            free_young_garbage()  # now, so that writing the entry reuses its memory
         if stored := slot and slot.write(blueprint):
             blueprint = stored
-        elif blueprint.is_complete and file.path:
-            blueprint = caching.without_compiler(blueprint, lambda: loader().compiler)
-        else:
+        elif not blueprint.is_complete:
             for part in (file, *file.companions.values()):
                 part.detach()
             return blueprint

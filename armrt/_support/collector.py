@@ -1,13 +1,18 @@
-"""Keeps the garbage collector out of compiling, which makes many objects and few that die early."""
+"""Frees what compiling leaves behind, once and at the end. It makes many objects, and few of them die early."""
 
 from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _is_paused = False
+_memos: list[Any] = []
 
 
 @contextmanager
@@ -37,6 +42,14 @@ def _resume_in_child() -> None:
 os.register_at_fork(after_in_child=_resume_in_child)
 
 
+def memoized(function: Function) -> Function:
+    """For a pure function that compiling calls again and again. Its results are dropped with the other garbage."""
+    _memos.append(memo := lru_cache(maxsize=1024)(function))
+    return cast("Function", memo)
+
+
 def free_young_garbage() -> None:
     """All that was made during a pause is young, so this finds its cycles without visiting the rest of the program."""
+    for memo in _memos:
+        memo.cache_clear()
     gc.collect(0)

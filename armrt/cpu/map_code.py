@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence, Set
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.tuples import NamedTuple
 from armrt.cpu.elements import SUFFIXES
 from armrt.cpu.machine import Machine
@@ -160,7 +160,7 @@ def _assembled(words: Sequence[int], literals: bytes) -> Value:
     return constant(np.frombuffer(np.array(words, np.uintp).tobytes() + literals, np.uint8))
 
 
-@lru_cache(maxsize=256)
+@memoized
 def _compile(op: Map, inputs: tuple[Storage, ...], singles: frozenset[Expr], machine: Machine) -> MapCode:
     if whole := whole_map(op, [TensorType((), *storage) for storage in inputs]):
         operands = (_OUTPUT, 0, _FIRST_INPUT, 0, _FIRST_INPUT + len(inputs) - 1, 0, _LITERALS, 0)

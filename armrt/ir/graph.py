@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol, cast
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.frozen import Frozen
 from armrt.errors import Error, InputError
 from armrt.ir.constant import Constant
@@ -277,7 +278,7 @@ def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorT
 
 
 # Networks repeat themselves. Operators that fold are plain data, so remembering them keeps no graph alive.
-_remembered_outputs = lru_cache(maxsize=512)(_checked_outputs)
+_remembered_outputs = memoized(_checked_outputs)
 
 
 @dataclass(eq=False, repr=False)

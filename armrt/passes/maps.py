@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Map
 from armrt.ir.primitives.elementwise import broadcast_shapes, kind_of
@@ -44,12 +44,12 @@ def tidy_map(op: Map, expr: Expr, inputs: Sequence[Value]) -> tuple[Map, list[Va
 
 
 # A network repeats a few expressions many times over, and each map is looked at in every sweep.
-@lru_cache(maxsize=1024)
+@memoized
 def _reads(expr: Expr) -> tuple[Expr, ...]:
     return tuple(part for part in walk(expr) if part.name == "input")
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def _with_terms(expr: Expr, terms: tuple[Expr, ...]) -> Expr:
     return simplify(substitute(expr, terms))
 

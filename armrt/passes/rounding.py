@@ -7,10 +7,9 @@ already depends on the order of its terms. Quantizing is allowed to show it, as 
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt.ir.graph import Graph, Node
 from armrt.ir.primitives import Conv, ConvTranspose, Map, MatMul, Normalize, Softmax
 from armrt.ir.primitives.expression import Expr, walk
@@ -41,7 +40,7 @@ def can_sum_exactly(product: Node) -> bool:
     return not product.inputs[1].constant if weights is None else are_short_fractions(weights)
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def _is_smooth(expr: Expr) -> bool:
     """Whether it has no jump, no pole and no edge to its domain, so that a small change of input stays small."""
     return all(_is_smooth_part(part) for part in walk(expr) if any(x.is_real for x in part.operands))

@@ -6,8 +6,9 @@ Either may move a result by a unit in the last place. `rounding` says where that
 from __future__ import annotations
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 
+from armrt._support.collector import memoized
 from armrt.ir.graph import Graph
 from armrt.ir.primitives import Map
 from armrt.ir.primitives.expression import Expr, call, clamp, operand, substitute
@@ -66,7 +67,7 @@ def respell(graph: Graph) -> None:
             node.op = Map(_respelled(op.expr, node in exact), op.dtype, op.quant)
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def _respelled(expr: Expr, is_exact: bool) -> Expr:
     return transform(expr, partial(_respell_part, is_exact=is_exact))
 

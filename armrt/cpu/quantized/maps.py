@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.tuples import NamedTuple
 from armrt.cpu.quantized.operands import is_quantized, scale_and_zero
 from armrt.ir.primitives import Map
@@ -32,7 +32,7 @@ def output_of(op: Map) -> TensorType:
     return TensorType((), op.dtype, op.quant)
 
 
-@lru_cache(maxsize=64)
+@memoized
 def int8_bounds(op: Map) -> Sequence[int]:
     """The lowest and highest quantized value that the map's outermost clamp lets through."""
     with np.errstate(over="ignore"):

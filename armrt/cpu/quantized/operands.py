@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.tuples import NamedTuple
 from armrt.cpu.elements import zeros
 from armrt.cpu.remembering import remembered
@@ -29,7 +29,7 @@ def is_quantized(tensor: TensorType, itemsize: int = 1, axis: int | None = None)
     return _holds_zero_points(tensor.dtype, quant)
 
 
-@lru_cache(maxsize=256)
+@memoized
 def _holds_zero_points(dtype: DType, quant: Quant) -> bool:
     limits = np.iinfo(dtype)
     return bool(limits.min <= quant.zero_point.min() and quant.zero_point.max() <= limits.max)

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from armrt.errors import ModelError
 
 _LARGEST_MEMBER = 16 << 20
-_DIRECTORY_BYTES = 4096  # a few members' entries, which end the file
 _END_RECORD_BYTES = 22 + 65535  # with the longest comment
 
 
@@ -36,8 +35,8 @@ class _View(io.RawIOBase):
 
 def may_hold(data: memoryview, part_of_name: bytes) -> bool:
     """A quick look, which spares most loads the import of zipfile."""
-    tail = bytes(data[-_DIRECTORY_BYTES:])
-    return part_of_name in tail.partition(b"PK\1\2")[2]
+    tail = bytes(data[-_END_RECORD_BYTES:])
+    return part_of_name in tail.partition(b"PK\1\2")[2].lower()
 
 
 def read_text(data: memoryview, choose: Callable[[list[str]], list[str]]) -> str | None:

@@ -144,5 +144,5 @@ def read_labels(data: memoryview, metadata: Mapping[str, Any]) -> tuple[str, ...
 
     if names := ultralytics.class_names(_ultralytics_fields(data)):
         return names
-    text = attachments.read_text(data, choose)
+    text = attachments.read_text(data, choose) if any(named) or attachments.may_hold(data, b"label") else None
     return None if text is None else tuple(line.strip() for line in text.rstrip().splitlines())

@@ -11,11 +11,12 @@ import ctypes
 import math
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.tuples import NamedTuple
 from armrt._support.weak import WeakValues
 from armrt.ir.sizes import Size
@@ -242,7 +243,7 @@ def split_clamp(expr: Expr) -> tuple[Expr, float, float]:
     return inner, limit(low, bound), limit(high, bound)
 
 
-@lru_cache(maxsize=512)
+@memoized
 def walk(expr: Expr) -> tuple[Expr, ...]:
     """Each distinct part of `expr`, after its operands."""
     parts: dict[Expr, None] = {}
