@@ -1,19 +1,22 @@
 """Takes a network through the pipeline: build, optimize, place and compile. That happens once for nearly any model."""
 
+# ruff: noqa: PLC0415 - a load imports only what its model needs
+
 from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from armrt import passes
 from armrt._support import log
-from armrt._support.budget import budget
+from armrt._support.budget import budget, reserve
 from armrt._support.collector import collector_paused
+from armrt._support.locks import cached_property
 from armrt.backend import Options
 from armrt.compiler.backends import start_backends
 from armrt.compiler.inputs import Dimension, Example, typed_inputs
-from armrt.compiler.placement import Placer
 from armrt.errors import require
 from armrt.formats.network import Network
 from armrt.ir.calls import inline
@@ -22,11 +25,15 @@ from armrt.ir.primitives import MatMul, Reshape, Slice, convert
 from armrt.ir.primitives.control import Evaluation
 from armrt.ir.primitives.effects import Check
 from armrt.ir.scope import Scope
-from armrt.ir.sizes import Size, Undecided, same_shape
+from armrt.ir.sizes import Size, Undecided, is_dynamic, same_shape
 from armrt.ir.tensor import FLOAT32, Array, Shape, Spec, TensorType
 from armrt.passes.outputs import with_own_outputs
 from armrt.passes.rewrite import Rule
+from armrt.runtime.native import Native
 from armrt.runtime.variant import Variant
+
+if TYPE_CHECKING:
+    from armrt.compiler.placement import Placer
 
 
 @dataclass(eq=False, repr=False)
@@ -46,7 +53,7 @@ class Compiler:
 
     def __init__(self, network: Network, inputs: Sequence[Spec], options: Options) -> None:
         self.network, self.inputs, self.options = network, inputs, options
-        self._placer = Placer(start_backends(options), options)
+        self._backends = start_backends(options)
         self._static: set[Dimension] = set()
 
     def for_network(self, network: Network, inputs: Sequence[Spec] | None = None) -> Compiler:
@@ -87,22 +94,34 @@ class Compiler:
         has_guards = bool(self._static) or any(isinstance(x.op, Check) and x.op.message is None for x in graph.effects)
         details = Details(stopwatch.phases, [x.type for x in graph.outputs], has_guards)
         kept = [x.type for x in (*graph.inputs[len(self.inputs) :], *graph.outputs)]
+        name, first = next(iter(self._backends.items()))
+        is_native = name == "cpu" and not any(map(first.refuses, graph.nodes()))
+        stopwatch.lap("place")
         variant: Variant
-        if native := self._placer.compile_natively(graph, kept, stopwatch):
+        if is_native:
+            with budget(self.options.memory_limit):
+                reserve(sum(x.nbytes for x in kept if not is_dynamic(x.shape)))
+                native: Native = first.compile(graph).native  # type: ignore[attr-defined]
             variant = native._replace(details=details)
         else:
-            from armrt.compiler.pieces import Pieces  # noqa: PLC0415 - most models are one native program
+            from armrt.compiler.pieces import Pieces
 
             variant = Pieces(graph, self._placer, kept, details)
         stopwatch.lap("compile")
         return variant
 
+    @cached_property
+    def _placer(self) -> Placer:
+        from armrt.compiler.placement import Placer
+
+        return Placer(self._backends, self.options)
+
     def optimize(self, graph: Graph) -> None:
         rules: list[Rule] = []
         if self.network.carry or _may_be_transformer(graph):
-            from armrt.compiler.fusions import fusion_rules  # noqa: PLC0415 - other models need none of it
+            from armrt.compiler.fusions import fusion_rules
 
-            rules = fusion_rules(list(self._placer.backends), carries=bool(self.network.carry))
+            rules = fusion_rules(list(self._backends), carries=bool(self.network.carry))
         passes.optimize(graph, rules)
 
     def graph_for(self, example: Example | None, *, static: bool = True, optimized: bool = True) -> Graph:

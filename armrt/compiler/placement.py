@@ -16,9 +16,7 @@ from armrt.compiler.pipeline import Part, Pipeline
 from armrt.errors import UnsupportedError
 from armrt.ir.calls import copy_of
 from armrt.ir.graph import Graph, Node, Value, graph_of
-from armrt.ir.sizes import is_dynamic
 from armrt.ir.tensor import TensorType
-from armrt.runtime.native import Native
 from armrt.runtime.reports import Placement
 
 
@@ -147,18 +145,6 @@ class Placer:
     def __init__(self, backends: Mapping[str, Backend], options: Options) -> None:
         self.backends, self.options = backends, options
         self._has_warned = False
-
-    def compile_natively(self, graph: Graph, kept: Sequence[TensorType], stopwatch: log.Stopwatch) -> Native | None:
-        """One program, if the CPU is the first choice and takes every node."""
-        name, first = next(iter(self.backends.items()))
-        is_native = name == "cpu" and not any(map(first.refuses, graph.nodes()))
-        stopwatch.lap("place")
-        if not is_native:
-            return None
-        with budget(self.options.memory_limit):
-            reserve(sum(x.nbytes for x in kept if not is_dynamic(x.shape)))
-            native: Native = first.compile(graph).native  # type: ignore[attr-defined]
-        return native
 
     def compile(self, graph: Graph, kept: Sequence[TensorType]) -> Placed:
         """For a graph with static shapes."""

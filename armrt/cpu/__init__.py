@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from armrt._support.weak import WeakValues
 from armrt.backend import Options
 from armrt.cpu.executable import CpuExecutable, build
 from armrt.cpu.lowering import has_lowering
@@ -18,14 +17,13 @@ from armrt.ir.graph import Graph, Node
 from armrt.ir.primitives import If, Resize, While
 from armrt.ir.primitives.effects import Check, ReadSizes
 from armrt.ir.primitives.window import Window
-from armrt.ir.tensor import FLOAT64, Array
+from armrt.ir.tensor import FLOAT64
 from armrt.passes.denormals import needs_denormals
 
 
 class Cpu:
     def __init__(self, machine: Machine, memory_limit: int | None) -> None:
         self._machine, self._memory_limit = machine, memory_limit
-        self._packed: WeakValues[object, Array] = WeakValues()  # kept alive by programs
 
     def refuses(self, node: Node) -> str | None:
         blends = isinstance(node.op, Window) or (isinstance(node.op, Resize) and node.op.kind == "linear")
@@ -40,7 +38,7 @@ class Cpu:
 
     def compile(self, graph: Graph) -> CpuExecutable:
         machine = replace(self._machine, keeps_denormals=needs_denormals(graph))
-        return build(graph, machine, self._packed, self._memory_limit)
+        return build(graph, machine, self._memory_limit)
 
 
 def create(options: Options) -> Cpu:

@@ -13,11 +13,10 @@ from armrt._support import snapshot
 from armrt._support.budget import reserve
 from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
-from armrt._support.weak import WeakValues
 from armrt.backend import Memory, PlannedBlock, Step
 from armrt.cpu.assembler import Assembler
 from armrt.cpu.machine import Machine
-from armrt.cpu.remembering import remembering
+from armrt.cpu.remembering import remembered, remembering
 from armrt.cpu.schedule import Schedule
 from armrt.ir.graph import Graph, Value
 from armrt.ir.sizes import Size
@@ -32,8 +31,10 @@ def aligned_bytes(size: int) -> Array:
     return block[-block.__array_interface__["data"][0] % ALIGNMENT :][:size]
 
 
+@remembered
 def _stored(value: Value) -> Array:
     """A constant's elements, dense and aligned, in memory that owes nothing to the model's file."""
+    snapshot.drop_pages()
     block = aligned_bytes(value.type.nbytes)
     source = value.array()
     if source.size and source.ndim > 1 and source.strides[-1] == source.itemsize:
@@ -83,21 +84,15 @@ def _described(steps: Sequence[Step], registers: Mapping[Size, int], memos: obje
     return [step.with_numbers(numbers) for step in steps]
 
 
-def build(graph: Graph, machine: Machine, packed: WeakValues[object, Array], limit: int | None) -> CpuExecutable:
-    """Compiles `graph`. Constants are looked up in `packed`, and added to it if they are new."""
+def build(graph: Graph, machine: Machine, limit: int | None) -> CpuExecutable:
     with remembering() as memos:
         schedule = Schedule(graph, machine)
-    plan, assembler = schedule.plan, Assembler(graph, schedule)
-    code, weight_bytes = assembler.code(), sum(value.type.nbytes for value in schedule.constants.values())
-    reserve(weight_bytes + (0 if graph.is_dynamic else plan.arena_bytes))
-
-    # A weight is in memory twice while it is being packed, so the largest go first, when there is least else.
-    blocks = {}
-    for key, value in sorted(schedule.constants.items(), key=lambda item: -item[1].type.nbytes):
-        if (stored := packed.get(key)) is None:
-            snapshot.drop_pages()
-            stored = packed[key] = _stored(value)
-        blocks[key] = stored
+        plan, assembler = schedule.plan, Assembler(graph, schedule)
+        code, weight_bytes = assembler.code(), sum(value.type.nbytes for value in schedule.constants.values())
+        reserve(weight_bytes + (0 if graph.is_dynamic else plan.arena_bytes))
+        # A weight is in memory twice while it is being packed, so the largest go first, when there is least else.
+        largest_first = sorted(schedule.constants.items(), key=lambda item: -item[1].type.nbytes)
+        blocks = {key: _stored(value) for key, value in largest_first}
     weights = [blocks[key] for key in schedule.constants]
     steps = [entry.step for entry in schedule.entries]
     names = [(step.layers[0] if step.layers else step.op, step.op, step.kernel) for step in steps]

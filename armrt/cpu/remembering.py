@@ -11,20 +11,21 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from armrt._support.weak import WeakValues
+from armrt._support.interning import Interned
 from armrt.ir.graph import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Memo:
-    __slots__ = ("__weakref__", "result")
+    __slots__ = ("__weakref__", "key", "result")
+    key: Hashable
 
     def __init__(self, result: object) -> None:
         self.result = result
 
 
-_known: WeakValues[Hashable, _Memo] = WeakValues()
+_known: Interned[_Memo] = Interned()
 _used: ContextVar[set[object]] = ContextVar("used")
 
 
@@ -47,7 +48,7 @@ def remembered(function: Function) -> Function:
         key = (function, *[(x.type, x.constant or x) if isinstance(x, Value) else x for x in arguments])
         memo = _known.get(key)
         if memo is None:
-            memo = _known[key] = _Memo(function(*arguments))
+            memo = _known.add(key, _Memo(function(*arguments)))
         _used.get().add(memo)
         return memo.result
 

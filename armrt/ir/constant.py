@@ -11,15 +11,15 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from armrt._support.interning import Interned
 from armrt._support.limits import check_folding
-from armrt._support.weak import WeakValues
 from armrt.ir.tensor import Array
 
 SMALL_BYTES = 1024
 _LARGEST_TABLE_BYTES = 1 << 16  # the most that a table may take if a lowering computes it for each variant
 _DEEPEST_LAZY = 8  # bounds the recursion, and the work repeated where lazy constants share parts
 
-_interned: WeakValues[Hashable, Constant] = WeakValues()
+_interned: Interned[Constant] = Interned()
 
 
 def _owner_of(array: Array) -> object:
@@ -33,7 +33,8 @@ def _owner_of(array: Array) -> object:
 class Constant:
     """An immutable array. Hash and equality are by identity, so it serves as a cache key."""
 
-    __slots__ = ("__weakref__", "_depth", "_stored", "array")
+    __slots__ = ("__weakref__", "_depth", "_stored", "array", "key")
+    key: Hashable
 
     def __init__(self, array: Callable[[], Array], stored: int = 0, depth: int = 0) -> None:
         self.array = array
@@ -51,7 +52,7 @@ class Constant:
         found = _interned.get(key)
         if found is None:
             copy = np.ndarray(array.shape, array.dtype, key[2])
-            found = _interned[key] = Constant(lambda: copy, copy.size)
+            found = _interned.add(key, Constant(lambda: copy, copy.size))
         return found
 
     @staticmethod
@@ -74,6 +75,8 @@ class Constant:
         found = _interned.get(key)
         if found is None:
             depth = 1 + max((source._depth for source in sources), default=0)
-            found = Constant(evaluate, stored, depth) if depth <= _DEEPEST_LAZY else Constant.of(evaluate())
-            _interned[key] = found
+            if depth <= _DEEPEST_LAZY:
+                return _interned.add(key, Constant(evaluate, stored, depth))
+            array = evaluate()
+            found = _interned.add(key, Constant(lambda: array, array.size))
         return found

@@ -18,7 +18,7 @@ NAMES = {
         "select sign sin sqrt squared_difference sub"
     ),
     "blocks": "batch_to_space channel_shuffle depth_to_space space_to_batch space_to_depth",
-    "blockwise": "BlockWeights block_dequantize block_gather block_matmul dequantize_blocks",
+    "blockwise": "BlockWeights block_dequantize block_gather block_matmul blocks_behind dequantize_blocks",
     "control": "branch custom loop scan trace try_custom",
     "conversion": "as_dtype cast dequantize fake_quantize quantize with_quant",
     "creation": "arange fill range_between rank shape",

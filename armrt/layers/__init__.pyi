@@ -49,7 +49,14 @@ from armrt.layers.arithmetic import (
     sub,
 )
 from armrt.layers.blocks import batch_to_space, channel_shuffle, depth_to_space, space_to_batch, space_to_depth
-from armrt.layers.blockwise import BlockWeights, block_dequantize, block_gather, block_matmul, dequantize_blocks
+from armrt.layers.blockwise import (
+    BlockWeights,
+    block_dequantize,
+    block_gather,
+    block_matmul,
+    blocks_behind,
+    dequantize_blocks,
+)
 from armrt.layers.control import branch, custom, loop, scan, trace, try_custom
 from armrt.layers.conversion import as_dtype, cast, dequantize, fake_quantize, quantize, with_quant
 from armrt.layers.creation import arange, fill, range_between, rank, shape
@@ -133,6 +140,7 @@ __all__ = [
     "block_dequantize",
     "block_gather",
     "block_matmul",
+    "blocks_behind",
     "branch",
     "broadcast_to",
     "cast",

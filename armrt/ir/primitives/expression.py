@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from armrt._support.collector import memoized
+from armrt._support.interning import Interned
 from armrt._support.tuples import NamedTuple
-from armrt._support.weak import WeakValues
 from armrt.ir.sizes import Size
 from armrt.ir.tensor import Array, DType
 
@@ -101,8 +101,9 @@ _CONVERSIONS = {"to_int": Kind.INT64, "to_real": Kind.FLOAT32, "to_float32": Kin
 class Expr:
     """A primitive over `operands`, or a leaf: an "input" or a "number", told apart by `value`."""
 
-    __slots__ = ("__weakref__", "is_real", "kind", "name", "operands", "value")
-    _interned: WeakValues[Hashable, Expr] = WeakValues()
+    __slots__ = ("__weakref__", "is_real", "key", "kind", "name", "operands", "value")
+    _interned: Interned[Expr] = Interned()
+    key: Hashable
 
     name: str
     kind: Kind
@@ -114,9 +115,10 @@ class Expr:
         key = (name, kind, operands, repr(value))  # repr tells -0.0 from 0.0, and equates NaNs
         found = cls._interned.get(key)
         if found is None:
-            found = cls._interned[key] = super().__new__(cls)
+            found = super().__new__(cls)
             found.name, found.operands, found.value = name, operands, value
             found.kind, found.is_real = Kind(kind), kind != Kind.INT64
+            cls._interned.add(key, found)
         return found
 
     def __add__(self, other: Term) -> Expr:

@@ -16,7 +16,6 @@ from armrt.ir.calls import Layer
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Conv, MatMul, Reshape
 from armrt.ir.tensor import FLOAT32, Quant
-from armrt.layers.blockwise import blocks_behind
 
 Window = dict[str, Any]
 
@@ -111,7 +110,8 @@ def _fully_connected(
     x: Value, weights: Value, bias: Value | None = None, *, activation: str = "NONE", keep_num_dims: bool = False
 ) -> Value:
     rows = x if keep_num_dims else layers.reshape(x, (-1, *weights.shape[1:]))
-    if (stored := blocks_behind(weights)) and not x.quant:  # LiteRT rounds the inputs of these to int8 too
+    # LiteRT rounds the inputs of block-wise weights to int8 too.
+    if weights.op and not x.quant and (stored := layers.blocks_behind(weights)):
         return activate(layers.block_matmul(rows, stored, _bias(bias, x, weights), input_type="int8"), activation)
     return activate(_dynamic_range(layers.fully_connected(rows, weights, _bias(bias, x, weights))), activation)
 
