@@ -7,7 +7,7 @@ weights already packed, without computing or even reading them again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -31,52 +31,54 @@ def _owner_of(array: Array) -> object:
 
 
 class Constant:
-    """An immutable array. Hash and equality are by identity, so it serves as a cache key."""
+    """An immutable array: `function(*arguments, *arrays of sources)`.
 
-    __slots__ = ("__weakref__", "_depth", "_stored", "array", "key")
+    Hash and equality are by identity, so it serves as a cache key.
+    """
+
+    __slots__ = ("__weakref__", "_arguments", "_depth", "_function", "_sources", "_stored", "key")
     key: Hashable
 
-    def __init__(self, array: Callable[[], Array], stored: int = 0, depth: int = 0) -> None:
-        self.array = array
-        """Returns the data, perhaps by computing it anew. It may be strided; never write to it."""
+    def __init__(
+        self,
+        function: Callable[..., Array],
+        arguments: tuple[object, ...] = (),
+        sources: tuple[Constant, ...] = (),
+        stored: int = 0,
+    ) -> None:
+        self._function, self._arguments, self._sources = function, arguments, sources
         self._stored = stored
-        """How many stored elements, such as a file's weights, it is derived from."""
-        self._depth = depth
+        """How many elements of real data are behind it."""
+        self._depth: int = 1 + max([source._depth for source in sources]) if sources else 0
+
+    def array(self) -> Array:
+        """The data, perhaps computed anew. It may be strided; never write to it."""
+        return self._function(*self._arguments, *[source.array() for source in self._sources])
 
     @staticmethod
     def of(array: Array) -> Constant:
         """Wraps an array. A small one is copied and interned; a large one, or a view of a file, is held as it is."""
         if array.nbytes > SMALL_BYTES and (array.nbytes > _LARGEST_TABLE_BYTES or _owner_of(array) is not None):
-            return Constant(lambda: array, array.size)
-        key = (array.dtype, array.shape, array.tobytes())
-        found = _interned.get(key)
-        if found is None:
-            copy = np.ndarray(array.shape, array.dtype, key[2])
-            found = _interned.add(key, Constant(lambda: copy, copy.size))
-        return found
+            return Constant(np.asarray, (array,), stored=array.size)
+        key = (array.shape, array.dtype, array.tobytes())
+        return _interned.get(key) or _interned.add(key, Constant(np.ndarray, key, stored=array.size))
 
     @staticmethod
     def derived(
-        method: Hashable, sources: Sequence[Constant], compute: Callable[..., Array], nbytes: int, work: int
+        function: Callable[..., Array],
+        arguments: tuple[Hashable, ...],
+        sources: tuple[Constant, ...],
+        nbytes: int,
+        work: int,
     ) -> Constant:
-        """The constant `compute(*arrays of sources)`, which costs `work` elements to compute.
-
-        `method` identifies `compute`: the same method and sources give the same constant.
-        """
-        stored = sum([source._stored for source in set(sources)])
-        check_folding(work, stored)
-
-        def evaluate() -> Array:
-            return compute(*(source.array() for source in sources))
-
+        """The function must be pure. `work` is in elements."""
+        made = Constant(function, arguments, sources, sum([source._stored for source in set(sources)]))
+        check_folding(work, made._stored)
         if nbytes <= SMALL_BYTES:
-            return Constant.of(evaluate())
-        key = (method, *sources)
-        found = _interned.get(key)
-        if found is None:
-            depth = 1 + max((source._depth for source in sources), default=0)
-            if depth <= _DEEPEST_LAZY:
-                return _interned.add(key, Constant(evaluate, stored, depth))
-            array = evaluate()
-            found = _interned.add(key, Constant(lambda: array, array.size))
-        return found
+            return Constant.of(made.array())
+        key = (function, arguments, sources)
+        if found := _interned.get(key):
+            return found
+        if made._depth > _DEEPEST_LAZY:
+            made = Constant(np.asarray, (array := made.array(),), stored=array.size)
+        return _interned.add(key, made)

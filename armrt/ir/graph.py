@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol, cast
 
 import numpy as np
@@ -219,20 +218,16 @@ class Op(Frozen):
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
         """Adds a node, or folds it if its inputs are constants."""
         types = tuple([value.type for value in inputs])
-        builder, is_static = _builder(), not (self.is_dynamic or any(is_dynamic(x.shape) for x in inputs))
+        is_static = not (is_dynamic(tuple([x.shape for x in inputs])) or self.is_dynamic)
         outputs = (_remembered_outputs if self.folds and is_static else _checked_outputs)(self, types)
-        sources = [value.constant for value in inputs if value.constant]
+        sources = tuple([value.constant for value in inputs if value.constant])
         if not self.folds or len(sources) < len(inputs) or not is_static:
-            node = Node(self, inputs, outputs)
+            node, builder = Node(self, inputs, outputs), _builder()
             return builder.add(node) if builder else node.outputs
-
-        def result(index: int, *arrays: Array) -> Array:
-            return self.compute(arrays, types, outputs)[index]
-
         work = self.effort(types, outputs)
         return tuple(
-            Value(t, None, Constant.derived((self, types, i), sources, partial(result, i), t.nbytes, work))
-            for i, t in enumerate(outputs)
+            Value(tensor, None, Constant.derived(_folded, (self, types, index), sources, tensor.nbytes, work))
+            for index, tensor in enumerate(outputs)
         )
 
     def __call__(self, *inputs: Value) -> Value:
@@ -279,6 +274,10 @@ def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorT
 
 # Networks repeat themselves. Operators that fold are plain data, so remembering them keeps no graph alive.
 _remembered_outputs = memoized(_checked_outputs)
+
+
+def _folded(op: Op, inputs: tuple[TensorType, ...], index: int, *arrays: Array) -> Array:
+    return op.compute(arrays, inputs, _remembered_outputs(op, inputs))[index]
 
 
 @dataclass(eq=False, repr=False)

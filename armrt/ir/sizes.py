@@ -26,6 +26,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.tuples import NamedTuple
 from armrt.errors import UnsupportedError
 
@@ -106,6 +107,7 @@ def _terms_of(x: Any) -> Terms:
     return x.terms if type(x) is Size else {(): int(x)}
 
 
+@memoized
 def _added(a: Any, b: Any, factor: int = 1) -> Any:
     terms = dict(_terms_of(a))
     for monomial, coefficient in _terms_of(b).items():
@@ -117,6 +119,7 @@ def _subtracted(a: Any, b: Any) -> Any:
     return _added(a, b, -1)
 
 
+@memoized
 def _multiplied(a: Any, b: Any) -> Any:
     if type(a) is int and a == 1:
         return b
@@ -574,7 +577,12 @@ def _is_kind(x: Any, kind: str) -> bool:
 
 def is_dynamic(tree: object) -> bool:
     """Whether there is a `Size` in these nested tuples."""
-    return any(map(is_dynamic, tree)) if isinstance(tree, tuple) else type(tree) is Size
+    if not isinstance(tree, tuple):
+        return type(tree) is Size
+    for item in tree:  # noqa: SIM110 - every operator asks this, and a generator would take twice as long
+        if type(item) is not int and is_dynamic(item):
+            return True
+    return False
 
 
 def roots_in(tree: object) -> frozenset[Size]:

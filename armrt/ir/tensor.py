@@ -203,7 +203,8 @@ def check_type(tensor: TensorType) -> TensorType:
     if dtype not in DTYPES:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
     for size in shape:
-        require(size >= 0, "a dimension is negative")
+        if (is_valid := size >= 0) is not True:
+            require(is_valid, "a dimension is negative")
     check_rank(len(shape))
     check_size(shape, dtype.itemsize)
     if quant is not None:

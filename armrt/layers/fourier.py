@@ -27,17 +27,16 @@ _LONGEST_BY_MATRIX = 512
 _LARGEST_RADIX = 64
 
 
+def _parts(function: Callable[..., Array], arguments: Shape, tensor: TensorType) -> Array:
+    numbers = function(*arguments)
+    return np.stack([numbers.real, numbers.imag], -1).astype(tensor.dtype).reshape(tensor.shape)
+
+
 def _table(function: Callable[..., Array], arguments: Shape, shape: Shape, dtype: DType) -> Value:
     """A lazy constant of the complex numbers that `function` gives. The last axis of `shape` holds their parts."""
     tensor = TensorType(shape, dtype)
-
-    def compute() -> Array:
-        numbers = function(*arguments)
-        return np.stack([numbers.real, numbers.imag], -1).astype(dtype).reshape(shape)
-
-    return Value(
-        tensor, constant=Constant.derived((function, arguments, tensor), [], compute, tensor.nbytes, tensor.size)
-    )
+    lazy = Constant.derived(_parts, (function, arguments, tensor), (), tensor.nbytes, tensor.size)
+    return Value(tensor, constant=lazy)
 
 
 def _roots(length: int, rows: int, columns: int) -> Array:

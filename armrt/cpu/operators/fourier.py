@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
 from armrt.cpu.lowering import Layer, lowers
@@ -31,7 +29,7 @@ def _parameters(length: int) -> Value:
     """A lazy constant, so that the tables are held to the limits before they are built."""
     size = length // 2
     tensor = TensorType((4 * (size + 1) + size * (size.bit_length() - 1),), INT32)
-    tables = Constant.derived((_tables, length), [], partial(_tables, length), tensor.nbytes, tensor.size)
+    tables = Constant.derived(_tables, (length,), (), tensor.nbytes, tensor.size)
     return Value(tensor, constant=tables)
 
 

@@ -114,7 +114,7 @@ def _computed(tensor: TensorType, name: str, stored: Array, expand: Callable[[Ar
         raise UnsupportedError(f"tensor {name!r} would expand to {tensor.nbytes:,} bytes, and the limit is 1 GiB")
     if tensor.nbytes <= SMALL_BYTES:
         return Value(tensor, constant=Constant.of(expand(stored)))
-    return Value(tensor, constant=Constant(lambda: expand(stored), stored.size))
+    return Value(tensor, constant=Constant(expand, (stored,), stored=stored.size))
 
 
 def zeros_of(tensor: Tensor, spec: Spec) -> Value:
