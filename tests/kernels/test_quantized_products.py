@@ -1,4 +1,4 @@
-"""Integer convolution and matmul, held to the bit ascalest a model in NumPy, and within a step of the reference."""
+"""Integer convolution and matmul, held to the bit against a model in NumPy, and within a step of the reference."""
 
 import math
 from unittest import mock
