@@ -17,6 +17,7 @@ TITLE_OF_NAMES = re.compile(
     r"(\w+[ _]?)?names?|(class[ _]?)?labels?|class(es)?|categor(y|ies)|objects?|species|description", re.IGNORECASE
 )
 
+_NUMBER_CELL = re.compile(rf"({NUMBER.pattern})(\.0+)?")  # pandas writes 3.0 once a column has held a gap
 _TITLE_OF_NUMBERS = re.compile(r"(\w+[ _]?)?(id|idx|index)|number|no\.?|#|", re.IGNORECASE)
 _LARGEST_FILE = 16 << 20
 _NESTED_FORMATS = (".pbtxt", ".yaml", ".yml", ".xml")
@@ -72,20 +73,28 @@ def _is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 def _columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     columns = {at: [row[at] if at < len(row) else "" for row in rows if any(row)] for at in range(len(header))}
-    numeric = [at for at, cells in columns.items() if all(map(NUMBER.fullmatch, cells))]
+    numeric = [at for at, cells in columns.items() if all(map(_NUMBER_CELL.fullmatch, cells))]
     titled = [at for at, title in enumerate(header) if TITLE_OF_NAMES.fullmatch(title)]
     names = max(titled, key=lambda at: (at not in numeric, "name" in header[at].lower(), at))
     numbers = [at for at in numeric if at != names and (at in (0, *titled) or _TITLE_OF_NUMBERS.fullmatch(header[at]))]
     if not numbers:
         return columns[names]
-    return [f"{number}: {name}" for number, name in zip(columns[numbers[0]], columns[names], strict=True) if name]
+    pairs = zip(columns[numbers[0]], columns[names], strict=True)
+    return [f"{_whole(number)}: {name}" for number, name in pairs if name]
 
 
 def _with_numbers_first(rows: list[list[str]]) -> list[list[str]]:
-    """Turns rows such as "cat,0" around."""
+    """If a column holds the classes' numbers, puts it first and spells them as integers: "cat,0.0" gives "0,cat"."""
     filled = [row for row in rows if any(row)]
-    is_turned = all(len(row) == 2 and NUMBER.fullmatch(row[1]) and not NUMBER.fullmatch(row[0]) for row in filled)
-    return [row[::-1] for row in rows] if is_turned else rows
+    if all(len(row) == 2 and _NUMBER_CELL.fullmatch(row[1]) and not _NUMBER_CELL.fullmatch(row[0]) for row in filled):
+        rows, filled = ([row[::-1] for row in table] for table in (rows, filled))
+    if all(len(row) > 1 and _NUMBER_CELL.fullmatch(row[0]) for row in filled):
+        return [[_whole(row[0]), *row[1:]] if any(row) else row for row in rows]
+    return rows
+
+
+def _whole(number: str) -> str:
+    return number.partition(".")[0]
 
 
 def _from_json(text: str) -> list[str]:

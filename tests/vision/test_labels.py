@@ -145,3 +145,12 @@ def test_a_file_that_does_not_fit_is_refused_by_name(data, cause):
     line = refusal("run", color_classifier(), "a.png", "--labels", saved("names.txt", data))
     assert "names.txt: " in line
     assert cause in line
+
+
+@pytest.mark.parametrize("text", ["id,name\n1.0,dog\n0.0,cat", "1.0\tdog\n0.0\tcat", "dog;1.0\ncat;0.0"])
+def test_numbers_that_were_saved_as_floats(text):
+    assert labels(text, 2, "labels.csv") == ["cat", "dog"]
+
+
+def test_names_that_look_like_floats_stay_as_they_are():
+    assert labels("id,name\n0,1.0\n1,2.0", 2, "labels.csv") == labels("1.0\n2.0", 2, "labels.csv") == ["1.0", "2.0"]
