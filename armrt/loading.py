@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from armrt import caching
-from armrt._kernels.system import trim_heap
+from armrt._kernels.engine import trim_heap
 from armrt._support import log
 from armrt._support.limits import exhaustion_as_errors
 from armrt.errors import require

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armrt._kernels.caller import Caller
+from armrt._kernels.engine import Caller
 from armrt._support.limits import exhaustion_as_errors
 from armrt.errors import InputError, UnsupportedError, require
 from armrt.ir.tensor import Array, Shape, Spec, TensorType
 from armrt.runtime.arena import Arena
-from armrt.runtime.arguments import checked_inputs, checked_outputs
 from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 
 if TYPE_CHECKING:
@@ -56,6 +55,8 @@ class Model(Caller):
         self._runners: dict[int, tuple[Variant, Runner]] = {}
         """By the identity of its variant. The one that was used last comes last."""
         self._tracer: Model | None = None
+        if blueprint.is_complete and not carry:  # so that even the first call takes the quick way
+            self._program = self._runner_of(blueprint.variants[0]).program
 
     @property
     def inputs(self) -> tuple[Spec, ...]:
@@ -116,6 +117,7 @@ class Model(Caller):
     def profile(self, *arrays: Any, runs: int | None = None) -> Profile:
         """Times each step on these inputs, over `runs` or for about a second. The model's state stays as it is."""
         from armrt.profiling.measure import measure
+        from armrt.runtime.arguments import checked_inputs
 
         inputs, state = checked_inputs(self.inputs, arrays), self._copy_of_state()
         inputs += self._carried.fitted(state, inputs) if self._carried else state
@@ -178,6 +180,8 @@ class Model(Caller):
 
     @exhaustion_as_errors()
     def _call(self, given: Sequence[Any], out: Array | Sequence[Array] | None) -> list[Array]:
+        from armrt.runtime.arguments import checked_inputs, checked_outputs
+
         inputs, count = checked_inputs(self.inputs, given), len(self.outputs)
         targets = [None] * count if out is None else checked_outputs(out, count, [*inputs, *given])
         with self._lock:
@@ -203,8 +207,9 @@ class Model(Caller):
         variants: Sequence[Variant] | None = None,
     ) -> Any:
         """Runs the first variant that takes the inputs, or prepares it if there are none. It may compile one."""
-        recent = [variant for variant, _ in reversed(self._runners.values())]
-        known = {id(x): x for x in (*recent, *(self._blueprint.variants if variants is None else variants))}
+        if variants is None:
+            variants = [*(variant for variant, _ in reversed(self._runners.values())), *self._blueprint.variants]
+        known = {id(x): x for x in variants}
         for variant in (*known.values(), None):
             if (chosen := variant or self._blueprint.compile(shapes, inputs)) is None:
                 return None
@@ -226,7 +231,7 @@ class Model(Caller):
 
     def _last_runner(self) -> tuple[Variant, Runner]:
         """The lock must be held."""
-        if not self._runners and self._description.shapes is not None:
+        if all(x.shapes is None for _, x in self._runners.values()) and self._description.shapes is not None:
             self._search(self._description.shapes, None, None)
         last = next(reversed(self._runners.values()), None)
         if last is None or last[1].shapes is None:

@@ -496,3 +496,8 @@ cdef object checked_output(object given, Py_ssize_t index, tuple shape, object d
 def prefer_cores(uint64_t cores):
     """Keeps the workers that start from now on to these cores, which are given as a bit for each."""
     pool_prefer_cores(cores)
+
+
+# Each further extension would add to every start.
+include "caller.pxi"
+include "system.pxi"

@@ -21,11 +21,9 @@ limited_api = python.language_version().version_compare('>=3.11') ? {'limited_ap
 
 modules = {
   'boxes': {},
-  'caller': {},
   'engine': {'sources': ['pool.c'], 'link_with': micro_libraries, 'dependencies': [dependency('threads')] + libatomic},
   'frame': {},
   'planner': {},
-  'system': {},
 }
 foreach name, needs : modules
   python.extension_module(

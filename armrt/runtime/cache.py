@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from armrt._kernels.system import KEY_BYTES, Descriptor
+from armrt._kernels.engine import KEY_BYTES, Descriptor
 from armrt._support import log
 from armrt.errors import require
 from armrt.runtime import digest

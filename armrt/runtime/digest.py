@@ -9,7 +9,7 @@ import os
 from _blake2 import blake2b  # hashlib's own, without the milliseconds that it takes to load OpenSSL
 from collections.abc import Iterable, Iterator
 
-from armrt._kernels.system import KEY_BYTES, block_sums
+from armrt._kernels.engine import KEY_BYTES, block_sums
 
 DIGEST_BYTES = 16
 _CHUNK_BYTES = 1 << 17  # a whole number of blocks, which stays in a core's cache

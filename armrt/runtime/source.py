@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from armrt._kernels.system import Descriptor
+from armrt._kernels.engine import Descriptor
 from armrt._support.limits import LARGEST_FILE_BYTES
 from armrt.errors import InputError, ModelError, UnsupportedError
 from armrt.runtime import digest

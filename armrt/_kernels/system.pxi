@@ -1,6 +1,5 @@
-"""What loading a model needs of C: a quick first stage for digests, and two services of the system."""
+# What loading a model needs of C: a quick first stage for digests, and two services of the system.
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from posix.unistd cimport close

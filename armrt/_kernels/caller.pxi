@@ -1,13 +1,7 @@
-"""The quick way through `Model.__call__`, for arrays that the program last used can take as they are."""
-
-from .engine cimport Program
-
-import numpy as np
+# The quick way through `Model.__call__`, for arrays that the program last used can take as they are.
 
 from armrt._support.limits import out_of_memory
 from armrt._support.locks import new_lock
-
-cdef object ndarray = np.ndarray
 
 
 cdef class Caller:
