@@ -27,7 +27,7 @@ _SUFFIXES = (*_IMAGE_SUFFIXES, *audio.SUFFIXES, *arrays.SUFFIXES)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, options=("threads", "shapes", "outputs", "signature", "memory_limit"))
+    add_model_arguments(parser, options=("threads", "shapes", "outputs", "signature", "cache_dir", "memory_limit"))
     meaning = "about 100 typical images, sounds or arrays, or folders of them (default: quantize only the weights)"
     parser.add_argument("inputs", type=Path, nargs="*", default=[], metavar="SAMPLE", help=meaning)
     inputs.add_preprocessing(parser)
