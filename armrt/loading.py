@@ -78,7 +78,12 @@ def load(
         file = source if isinstance(source, Source) else Source(source)
         loader = partial(_loader, file, signature, functions, options, form)
         slot = None if functions else caching.slot_for(file, options, (signature, form), lambda: loader().compiler)
-        return Model((slot and slot.read()) or _compiled(file, loader, slot))
+        blueprint = (slot and slot.read()) or _compiled(file, loader, slot)
+        if isinstance(keys := blueprint.description.metadata.get("signatures"), list) and len(keys) > 1:
+            from armrt.runtime.pooling import pool_weights
+
+            pool_weights(blueprint)
+        return Model(blueprint)
 
 
 def _loader(

@@ -187,7 +187,7 @@ class Model(Caller):
         with self._lock:
             carried = self._carried
             state = carried.fitted(self._state, inputs) if carried else self._state
-            inputs, spare = [*inputs, *state], carried.targets(state) if carried else self._next_state
+            inputs, spare = [*inputs, *state], carried.targets(state, inputs) if carried else self._next_state
             outputs: list[Array] = self._search([x.shape for x in inputs], inputs, [*targets, *spare])
             self._state, self._next_state = outputs[count:], [] if carried else state
         return outputs[:count]

@@ -83,6 +83,18 @@ def test_a_failed_call_leaves_the_cache_as_it_was(failing, problem):
     np.testing.assert_array_equal(model(*tokens(1, 7)), twin(*tokens(1, 7)))
 
 
+@pytest.mark.parametrize(("length", "total"), [(1, 3), (3, 7)])
+def test_a_call_that_goes_back_over_the_cache_works_on_a_copy(length, total):
+    """A short mask rewinds it. Until the call has ended, Ctrl-C could still ask for the earlier steps."""
+    source = genai_decoder()
+    plain, model = load(source, "cpu"), load(source, "cpu", carry=True)
+    model(*tokens(6, 6))
+    _, *past = plain(*tokens(6, 6), *[np.zeros((1, 2, 0, 16), np.float32)] * 4)
+    held, saved = list(model._state), model._copy_of_state()
+    assert_close(model(*tokens(length, total)), plain(*tokens(length, total), *past)[0], 1e-5)
+    np.testing.assert_array_equal(held, saved)
+
+
 def test_copies_pickles_saved_files_traces_and_profiles(tmp_path):
     model = load(genai_decoder(), "cpu", carry=True)
     assert model.profile(*tokens(3, 3), runs=1).phases

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -41,6 +41,8 @@ class _Flow(NamedTuple):
 
     past: Value
     present: Value
+    inputs: Mapping[str, Value]
+    """All those of the model."""
 
     @property
     def appended_axis(self) -> int | None:
@@ -52,6 +54,15 @@ class _Flow(NamedTuple):
         first, axis = node.inputs[0], node.op.axis
         is_past = (only_input(first, Reshape) or first) is self.past and first.rank == self.past.rank
         return axis if is_past and first.shape[axis] is self.past.shape[axis] else None
+
+    def scattered(self, fed: Iterable[str]) -> list[_Start] | None:
+        """The shape of what a scatter writes into the output, if the inputs that are `fed` tell it."""
+        node = self.present.node
+        if node is None or not isinstance(node.op, Scatter):
+            return [0]
+        places = {x: (index, axis) for index, name in enumerate(fed) for axis, x in enumerate(self.inputs[name].shape)}
+        shape = [size if isinstance(size, int) else places.get(size) for size in node.inputs[2].shape]
+        return None if None in shape else shape  # type: ignore[return-value]
 
 
 def _pairs(network: Network, carry: Mapping[str, str] | bool) -> dict[str, str]:
@@ -84,7 +95,7 @@ def _flows(network: Network, pairs: Mapping[str, str]) -> dict[str, _Flow]:
         dict(zip(*side, strict=False))
         for side in ((graph.input_names, built.inputs), (graph.output_names, built.outputs))
     )
-    return {name: _Flow(inputs[name], outputs[output]) for output, name in pairs.items()}
+    return {name: _Flow(inputs[name], outputs[output], inputs) for output, name in pairs.items()}
 
 
 def _check_pair(past: Spec, present: Spec, flow: _Flow | None) -> None:
@@ -177,7 +188,8 @@ def _carried(
         value = DeferredValue(past._with_shape(stored))  # type: ignore[arg-type]
         replaced[given[name]] = _transposed(value, inverse(order), name)
         states.append(State(value, _zeros(value.spec(name)), _transposed(presents[output], order, name)))
-        rules.append({"shape": [start[i] for i in order], "grows": axis is not None} if None in stored else None)  # type: ignore[arg-type]
+        scattered = flow.scattered(fed) if flow and axis is not None else None
+        rules.append({"shape": [start[i] for i in order], "scattered": scattered} if None in stored else None)  # type: ignore[arg-type]
         if len(own := network.dimension_names.get(name, ())) == len(order):
             names[name] = [own[i] for i in order]
 

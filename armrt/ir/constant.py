@@ -22,7 +22,7 @@ _DEEPEST_LAZY = 8  # bounds the recursion, and the work repeated where lazy cons
 _interned: Interned[Constant] = Interned()
 
 
-def _owner_of(array: Array) -> object:
+def foreign_owner(array: Array) -> object:
     """What holds the array's memory, or None if NumPy does."""
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
@@ -58,7 +58,7 @@ class Constant:
     @staticmethod
     def of(array: Array) -> Constant:
         """Wraps an array. A small one is copied and interned; a large one, or a view of a file, is held as it is."""
-        if array.nbytes > SMALL_BYTES and (array.nbytes > _LARGEST_TABLE_BYTES or _owner_of(array) is not None):
+        if array.nbytes > SMALL_BYTES and (array.nbytes > _LARGEST_TABLE_BYTES or foreign_owner(array) is not None):
             return Constant(np.asarray, (array,), stored=array.size)
         key = (array.shape, array.dtype, array.tobytes())
         return _interned.get(key) or _interned.add(key, Constant(np.ndarray, key, stored=array.size))

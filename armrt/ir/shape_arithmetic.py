@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from armrt.errors import require
 from armrt.ir import sizes
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Concat, Gather, Map, Pad, Reduce, Reshape, Scatter, Slice, Transpose
@@ -104,4 +105,8 @@ def _mapped(op: Map, operands: Elements) -> Any:
     if op.dtype == BOOL:
         return 1 - sizes.equal(result, 0)
     half = 1 << 8 * op.dtype.itemsize - 1
-    return result if sizes.is_dynamic(result) else (result + half) % (2 * half) - half
+    if not sizes.is_dynamic(result):
+        return (result + half) % (2 * half) - half
+    if op.dtype == INT32:  # the program works in 64 bits, and checks that range itself
+        require(sizes.every([result >= -half, result < half]), "a size that the model computes overflows int32")
+    return result

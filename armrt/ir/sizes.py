@@ -565,10 +565,16 @@ def broadcast(*sizes: Any) -> Any:
     if static := [x for x in parts if type(x) is not Size and x != 1]:
         return static[0]
     # A table that is sliced to a length, such as one of positions, has that length.
-    kept = [x for x in parts if type(x) is Size and not (_is_kind(x, "min") and parts.keys() & set(x.operands) - {1})]
+    kept = [x for x in parts if type(x) is Size and not any(_is_cut_to(x, other) for other in parts)]
     if len(kept) <= 1:
         return kept[0] if kept else 1
     return _atom("broadcast", _in_order(*kept), min(x.low for x in kept), max(x.high for x in kept))
+
+
+def _is_cut_to(x: Size, length: Any) -> bool:
+    """Whether `x` is `min(whole, length)`. An empty whole would broadcast a length of 1 down to 0."""
+    wholes = [operand for operand in x.operands if operand is not length]
+    return x.kind == "min" and type(length) is Size and len(wholes) == 1 and _own_bounds(wholes[0])[0] > 0
 
 
 def _is_kind(x: Any, kind: str) -> bool:

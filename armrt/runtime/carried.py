@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 class Carried:
     """Follows the `rules` of a model's states, which are plain data.
 
-    A rule is None for a state of one shape. Otherwise its "shape" has a number or an (input, axis) for each size
-    that it starts with, and it "grows" if every call only appends along its first axis.
+    A rule is None for a state of one shape. Otherwise it has the "shape" that the state starts with. For a state that
+    can grow in place along its first axis, it also has the shape of what a call has "scattered" into it. A shape has a
+    number or an (input, axis) for each size.
     """
 
     def __init__(self, rules: Sequence[Mapping[str, Any] | None]) -> None:
@@ -25,26 +26,31 @@ class Carried:
 
     def fitted(self, state: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
         """A state that is still empty takes its batch from the inputs."""
+        return [
+            x if x.size or rule is None else np.zeros(_shape(rule["shape"], inputs), x.dtype)
+            for x, rule in zip(state, self._rules, strict=True)
+        ]
 
-        def first(rule: Mapping[str, Any], like: Array) -> Array:
-            sizes = (size if isinstance(size, int) else inputs[size[0]].shape[size[1]] for size in rule["shape"])
-            return np.zeros(tuple(sizes), like.dtype)
-
-        return [x if x.size or rule is None else first(rule, x) for x, rule in zip(state, self._rules, strict=True)]
-
-    def targets(self, state: Sequence[Array]) -> list[Callable[[Shape], Array] | None]:
+    def targets(self, state: Sequence[Array], inputs: Sequence[Array]) -> list[Callable[[Shape], Array] | None]:
         """What makes the array for each next state, or None for a new one."""
         return [
-            partial(_grown, x) if rule and rule["grows"] else None for x, rule in zip(state, self._rules, strict=True)
+            partial(_grown, x, math.prod(_shape(rule["scattered"], inputs))) if rule and rule["scattered"] else None
+            for x, rule in zip(state, self._rules, strict=True)
         ]
 
 
-def _grown(state: Array, shape: Shape) -> Array:
+def _shape(sizes: Sequence[Any], inputs: Sequence[Array]) -> Shape:
+    return tuple([size if isinstance(size, int) else inputs[size[0]].shape[size[1]] for size in sizes])
+
+
+def _grown(state: Array, scattered: int, shape: Shape) -> Array:
     """A longer view of the same memory, if there is room. The program then finds the earlier steps in place.
 
-    A call that fails has written only past the end of `state`. Room that is never reached takes no pages.
+    A call that writes more elements than it adds goes back over earlier steps. It works on a copy, in case it fails.
+    Room that is never reached takes no pages.
     """
     size, memory = math.prod(shape), state.base
-    if not isinstance(memory, np.ndarray) or memory.size < size or shape[1:] != state.shape[1:]:
+    only_appends = shape[1:] == state.shape[1:] and size - state.size >= scattered
+    if not (only_appends and isinstance(memory, np.ndarray) and memory.size >= size):
         memory = np.empty(2 * size, state.dtype)
     return memory[:size].reshape(shape)

@@ -5,6 +5,7 @@ import pytest
 
 import armrt
 from support.building import on_each_backend
+from support.models import normal
 from support.tflite_cases import check, load
 from support.tflite_writer import Operator, Subgraph, Tensor, feed, write
 
@@ -174,6 +175,24 @@ def test_signatures_are_chosen_by_key_and_lend_their_names():
     assert load(file).metadata["signatures"] == ["more", "thrice"]
     with pytest.raises(armrt.InputError, match=r"no signature 'less'.*'more', 'thrice'"):
         load(file, signature="less")
+
+
+@pytest.mark.parametrize("loads", ["uncached", "cold", "warm"])
+def test_signatures_share_their_weights(loads, tmp_path):
+    """As a language model's do, for a prompt and for one token."""
+    weights, inputs = normal(96, 128), {"prefill": normal(16, 128), "decode": normal(1, 128)}
+    products = [Operator("FULLY_CONNECTED", [feed(x), weights], [Tensor()]) for x in inputs.values()]
+    graphs = list(map(Subgraph, products))
+    keys = {key: (i, {"x": graphs[i].inputs[0]}, {"y": graphs[i].outputs[0]}) for i, key in enumerate(inputs)}
+    file, folder = write(*graphs, signatures=keys), loads != "uncached" and tmp_path
+    for _ in range(2 if loads == "warm" else 1):
+        models = None
+        models = [armrt.load(file, signature=key, cache_dir=folder) for key in inputs]
+    for model, x in zip(models, inputs.values(), strict=True):
+        np.testing.assert_allclose(model(x), x @ weights.T, atol=1e-4)
+    first, second = (max(model._blueprint.variants[0].weights, key=len) for model in models)
+    assert first.nbytes >= weights.nbytes
+    assert np.shares_memory(first, second)
 
 
 @pytest.mark.parametrize("shape", [(3,), (-1,), ()])

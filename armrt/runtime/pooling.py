@@ -1,0 +1,40 @@
+"""Holds equal weights once in a process. Each signature of a file is compiled alone, and most have the same weights."""
+
+from __future__ import annotations
+
+import mmap
+from typing import Any
+
+import numpy as np
+
+from armrt._support.interning import Interned
+from armrt.ir.constant import foreign_owner
+from armrt.ir.tensor import Array
+from armrt.runtime import digest
+from armrt.runtime.blueprint import Blueprint
+from armrt.runtime.native import Native
+
+_KEY = digest.new_key()
+
+
+class _Pooled(np.ndarray[Any, Any]):
+    key: bytes
+
+
+_pool: Interned[_Pooled] = Interned()
+
+
+def _pooled(weight: Array) -> Array:
+    if weight.nbytes < mmap.PAGESIZE:
+        return weight
+    key = digest.of_bytes(weight.data, _KEY)
+    if isinstance(entry := foreign_owner(weight), mmap.mmap):  # the disk cache's, so pages in use come back
+        entry.madvise(mmap.MADV_DONTNEED)
+    found = _pool.get(key)
+    return _pool.add(key, weight.view(_Pooled)) if found is None else found
+
+
+def pool_weights(blueprint: Blueprint) -> None:
+    blueprint.variants = tuple(
+        x._replace(weights=list(map(_pooled, x.weights))) if isinstance(x, Native) else x for x in blueprint.variants
+    )
