@@ -16,7 +16,7 @@ from armrt._support.collector import memoized
 from armrt._support.frozen import Frozen
 from armrt.errors import Error, InputError
 from armrt.ir.constant import Constant
-from armrt.ir.sizes import ASSUMPTIONS, Assumptions, Numbers, Size, is_dynamic, roots_in, substituted
+from armrt.ir.sizes import ASSUMPTIONS, Assumptions, Numbers, Size, at_least, is_dynamic, roots_in, substituted
 from armrt.ir.tensor import Array, Quant, Spec, TensorType, check_type
 
 if TYPE_CHECKING:
@@ -218,10 +218,8 @@ class Op(Frozen):
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
         """Adds a node, or folds it if its inputs are constants."""
         types = tuple([value.type for value in inputs])
-        is_static = not (is_dynamic(tuple([x.shape for x in inputs])) or self.is_dynamic)
-        outputs = (_remembered_outputs if self.folds and is_static else _checked_outputs)(self, types)
-        sources = tuple([value.constant for value in inputs if value.constant])
-        if not self.folds or len(sources) < len(inputs) or not is_static:
+        outputs, sources = _checked_outputs(self, types), tuple([x.constant for x in inputs if x.constant])
+        if not self.folds or len(sources) < len(inputs) or self.is_dynamic:
             node, builder = Node(self, inputs, outputs), _builder()
             return builder.add(node) if builder else node.outputs
         work = self.effort(types, outputs)
@@ -241,9 +239,9 @@ class _Inference:
 
     is_asking = False
 
-    def __init__(self, builder: Builder | None) -> None:
+    def __init__(self) -> None:
         self.least: dict[Hashable, int] = {}
-        self.shown = builder.shown if builder else {}
+        self.shown: dict[str, Size] = {}
         self.conditions: list[tuple[Size, str]] = []
 
     def value_of(self, size: Size) -> int:
@@ -253,31 +251,38 @@ class _Inference:
         self.conditions.append((condition, problem))
 
 
-def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorType]:
-    inference = _Inference(builder := _builder())
-    token = ASSUMPTIONS.set(inference)
+def _inferred(op: Op, inputs: tuple[TensorType, ...]) -> tuple[Sequence[TensorType], _Inference | None]:
+    """The types of the outputs, and the conditions on dynamic sizes, if there are any."""
+    builder, token = _builder(), ASSUMPTIONS.set(inference := _Inference())
     try:
-        outputs = [check_type(tensor) for tensor in op.infer(inputs)]
+        return [check_type(tensor) for tensor in op.infer(inputs)], inference if inference.conditions else None
     except InputError as error:
         refusal = OperandError(f"{op.name} of {', '.join(map(str, inputs))}: {error}")
         refusal.problem = str(error)
+        if builder:
+            builder.shown.update(inference.shown)
         raise refusal from None
     finally:
         ASSUMPTIONS.reset(token)
-    if builder and inference.conditions:
-        described = f"{op.name} of {', '.join(map(str, inputs))}"
-        for condition, problem in inference.conditions:
-            if condition.roots.isdisjoint(op.new_roots):  # those have no values yet, and the run checks its own sizes
-                builder.require(condition, f"{described}: {problem}")
-    return outputs
 
 
 # Networks repeat themselves. Operators that fold are plain data, so remembering them keeps no graph alive.
-_remembered_outputs = memoized(_checked_outputs)
+_remembered = memoized(_inferred)
+
+
+def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorType]:
+    outputs, inference = (_remembered if op.folds else _inferred)(op, inputs)
+    if inference and (builder := _builder()):
+        builder.shown.update(inference.shown)
+        for condition, problem in inference.conditions:
+            # New roots have no values yet, and the run checks its own sizes.
+            if condition.roots.isdisjoint(op.new_roots) and at_least(condition, 1) is not True:
+                builder.require(condition, f"{op.name} of {', '.join(map(str, inputs))}: {problem}")
+    return outputs
 
 
 def _folded(op: Op, inputs: tuple[TensorType, ...], index: int, *arrays: Array) -> Array:
-    return op.compute(arrays, inputs, _remembered_outputs(op, inputs))[index]
+    return op.compute(arrays, inputs, _checked_outputs(op, inputs))[index]
 
 
 @dataclass(eq=False, repr=False)

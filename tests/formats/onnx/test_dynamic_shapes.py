@@ -241,3 +241,28 @@ def test_an_overlap_add_of_any_length():
         f"(float[1, 8, n] x, int64[2] size) => (float[1, 2, h, w] y) {{ {node} }}", 18, block=np.int64([1, 4])
     )
     check_one_program(model, *({"x": normal(1, 8, n), "size": np.int64([1, 2 * n + 2])} for n in (3, 8, 1)))
+
+
+def test_a_table_that_is_cut_to_a_length_broadcasts_even_if_it_is_empty():
+    model = model_of(
+        "(float[n] table, float[m] x) => (float[k] y) { end = Shape(x) cut = Slice(table, zero, end) y = Add(cut, x) }",
+        zero=np.int64([0]),
+    )
+    check_one_program(model, *({"table": normal(n), "x": normal(m)} for n, m in [(5, 3), (1, 4), (0, 1), (3, 0)]))
+
+
+def test_a_size_that_overflows_int32_is_refused():
+    model = load(
+        model_of(
+            """(float[n] x) => (float[k] y) {
+                length = Shape(x) narrow = Cast<to=6>(length) large = Mul(narrow, step) back = Div(large, step)
+                end = Cast<to=7>(back) y = Slice(x, zero, end)
+            }""",
+            zero=np.int64([0]),
+            step=np.int32([1 << 28]),
+        ),
+        "cpu",
+    )
+    assert model(normal(7)).shape == (7,)
+    with pytest.raises(InputError, match="overflows int32"):
+        model(normal(8))
