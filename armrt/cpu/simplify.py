@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from armrt.cpu import transposed
+from armrt.cpu import spectra, transposed
 from armrt.cpu.elements import per_output, per_tensor, zero_of
 from armrt.cpu.machine import divide_up
 from armrt.cpu.quantized import dynamic, dynamic_range, signs, splits
@@ -83,7 +83,8 @@ def depth_multiplier_as_copies(op: Conv, node: Node, uses: Uses) -> Value | None
 
 
 def simplify(graph: Graph) -> None:
-    rules = [without_idle_taps, *transposed.RULES, one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies]
+    rules = [spectra.fourier_basis_as_fft, without_idle_taps, *transposed.RULES]
+    rules += [one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies]
     if rewrite(graph, [*rules, dynamic_range.round_images, *splits.RULES]):
         optimize(graph)  # brings each map back to the convolution that can take it as an epilogue
     rewrite(graph, [dynamic.fold_scale_and_bias, *signs.RULES], once=True)

@@ -362,7 +362,16 @@ def _extended(x: Value, axis: int, pair: tuple[int, int], mode: str) -> Value:
         place = call("fmod", call("fmod", place, period) + period, period)
         return place if mode == "wrap" else call("min", place, period - place - int(mode == "symmetric"))
 
-    return _picked(x, axis, elementwise(source, Range(-pair[0], 1, length, INT32)(), listed((size,), INT32)))
+    def places(start: int, count: int) -> Value:
+        return elementwise(source, Range(start, 1, count, INT32)(), listed((size,), INT32))
+
+    def with_margins(whole: Value) -> Value:
+        """Each run works out a dynamic axis's indices, so only the margins get any."""
+        before = [] if is_literally(pair[0], 0) else [_picked(whole, axis, places(-pair[0], pair[0]))]
+        after = [] if is_literally(pair[1], 0) else [_picked(whole, axis, places(size, pair[1]))]
+        return Concat(axis)(*before, whole, *after)
+
+    return move_along(x, (axis,), with_margins) if is_dynamic(length) else _picked(x, axis, places(-pair[0], length))
 
 
 def scalar_like(x: Value, number: float) -> Value:
