@@ -50,8 +50,14 @@ INLINE bool needs_second_parts(const tap_weights *weights) {
   return ((halves)any)[0] | ((halves)any)[1];
 }
 
+INLINE vi8 finished(vi32 *sums, const vi32 *multipliers, channel_block *block, const finishing *how) {
+  if (block->is_in_floats) return bounded(requantized_in_floats(sums, VECTORS, multipliers, block), how->bounds);
+  shift_sums(sums, VECTORS, how);
+  return bounded(i8_requantize(sums, multipliers, (int16_t)how->output_zero), how->bounds);
+}
+
 /* A whole block of channels under the usual window. The first parts of its weights stay in registers if there
- * are enough. */
+ * are enough. A plain block is requantized in floats, and needs no bounds. */
 INLINE void usual_block(const depthwise_i8_job *job, const finishing *how, size_t at, const tap_weights *weights,
                         channel_block block, char *output, int parts, bool adds_second, bool is_plain) {
   const char *taps[USUAL_TAPS];
@@ -71,9 +77,9 @@ INLINE void usual_block(const depthwise_i8_job *job, const finishing *how, size_
       EACH(i, count) seconds[i] = weights[first_part(tap + i, 2) + 3];
       add_next_taps(sums, count, taps + tap, at, seconds);
     }
-    if (!is_plain) shift_sums(sums, VECTORS, how);
-    vi8 values = i8_requantize(sums, multipliers, (int16_t)how->output_zero, is_plain && NARROWS_BY_UNZIP);
-    i8_store_up_to(output, is_plain ? values : bounded(values, how->bounds), BLOCK);
+    const vi8 values =
+        is_plain ? requantized_in_floats(sums, VECTORS, multipliers, &block) : finished(sums, multipliers, &block, how);
+    i8_store_up_to(output, values, BLOCK);
   }
 }
 
@@ -96,11 +102,7 @@ INLINE void any_pixels(const depthwise_i8_job *job, const finishing *how, int pi
     return;
   }
   EACH(v, VECTORS) multipliers[v] = i32_load(block.requantizing->multipliers + v * LANES);
-  EACH(pixel, pixels) {
-    shift_sums(sums[pixel], VECTORS, how);
-    vi8 values = i8_requantize(sums[pixel], multipliers, (int16_t)how->output_zero, false);
-    i8_store_up_to(output + pixel * channels, bounded(values, how->bounds), count);
-  }
+  EACH(pixel, pixels) i8_store_up_to(output + pixel * channels, finished(sums[pixel], multipliers, &block, how), count);
 }
 
 INLINE void any_block(const depthwise_i8_job *job, const finishing *how, size_t at, const tap_weights *weights,
@@ -127,13 +129,13 @@ static void depthwise_i8(const depthwise_i8_job *job) {
   const finishing how = *(const finishing *)job->parameters;
   const tap_weights *weights = (const tap_weights *)job->weights;
   const void *data = job->channel_data;
-  const bool is_plain = !how.shift && !is_narrower_than_int8(how.bounds) && (how.fits_16_bits || !NARROWS_BY_UNZIP);
   const int parts = !OPERANDS_ARE_CENTRED && has_two_parts(job) ? 2 : 1;
   const bool is_usual = LANES > 1 && job->tap_count == (size_t)parts * USUAL_TAPS && !how.is_float;
   char *output = job->output;
   size_t at = 0;
   NOT_UNROLLED for (ptrdiff_t left = (ptrdiff_t)job->channels; left > 0; left -= BLOCK, at += BLOCK_BYTES) {
-    const channel_block block = channel_block_at(data, how.is_float, false, false);
+    const channel_block block = channel_block_at(data, how.is_float, how.has_addends, false, false);
+    const bool is_plain = block.is_in_floats && !is_narrower_than_int8(how.bounds);
     if (!is_usual || left < BLOCK) any_block(job, &how, at, weights, block, output, (size_t)left);
     else if (parts == 2 && needs_second_parts(weights))
       usual_block(job, &how, at, weights, block, output, 2, true, false);

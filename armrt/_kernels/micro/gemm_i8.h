@@ -111,18 +111,20 @@ INLINE void subtract_zero_points(const finishing *how, const cursor *at, tile_su
         add_multiple(&sums[row][v], i32_load(block.weight_sums + v * LANES), at->quantizations[row].zero_point);
 }
 
-INLINE void store_quantized(const gemm_job *job, const finishing *how, tile_sums sums, int rows, int vectors,
-                            const requantizing_block *block, size_t columns, size_t offset) {
+INLINE void store_quantized(const gemm_job *job, const finishing *how, tile_sums sums, variant kind, int vectors,
+                            channel_block *block, size_t columns, size_t offset) {
+  const int rows = kind.rows;
   vi32 multipliers[VECTORS];
   vi8 values[TILE_ROWS];
-  const int16_t zero_point = (int16_t)how->output_zero;
-  EACH(v, VECTORS) multipliers[v] = i32_load(block->multipliers + v % vectors * LANES);
-  EACH(row, rows)
-    EACH(v, VECTORS) sums[row][v] = sums[row][v % vectors];
-  if (NARROWS_BY_UNZIP && how->fits_16_bits)
-    EACH(row, rows) values[row] = i8_requantize(sums[row], multipliers, zero_point, true);
+  EACH(v, VECTORS) multipliers[v] = i32_load(block->requantizing->multipliers + v % vectors * LANES);
+  if (block->is_in_floats)
+    EACH(row, rows) values[row] = requantized_in_floats(sums[row], vectors, multipliers, block);
   else
-    EACH(row, rows) values[row] = i8_requantize(sums[row], multipliers, zero_point, false);
+    EACH(row, rows) {
+      if (kind.output != PLAIN_INT8) shift_sums(sums[row], vectors, how);
+      EACH(v, VECTORS) sums[row][v] = sums[row][v % vectors];
+      values[row] = i8_requantize(sums[row], multipliers, (int16_t)how->output_zero);
+    }
   if (is_narrower_than_int8(how->bounds))
     EACH(row, rows) values[row] = bounded(values[row], how->bounds);
   const size_t stride = job->output_stride;
@@ -150,8 +152,8 @@ INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant 
   const bool is_plain = kind.output == PLAIN_INT8, is_float = kind.output == FLOATS;
   const bool has_weight_sums = is_float && !OPERANDS_ARE_CENTRED && (how->has_row_quantization || job->input_scale);
   const size_t whole = (size_t)vectors * LANES;
-  channel_block block =
-      channel_block_at(at->column_data, is_float, !is_plain && how->has_weight_zeros, has_weight_sums);
+  channel_block block = channel_block_at(at->column_data, is_float, !is_float && how->has_addends,
+                                         !is_plain && how->has_weight_zeros, has_weight_sums);
   at->column_data = block.next;
   tile_sums sums = {0};
   EACH(row, kind.rows) start_sums(sums[row], vectors, &block);
@@ -162,9 +164,7 @@ INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant 
     if (columns >= whole) store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, whole);
     else store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, columns);
   } else {
-    if (!is_plain && how->shift)
-      EACH(row, kind.rows) shift_sums(sums[row], vectors, how);
-    store_quantized(job, how, sums, kind.rows, vectors, block.requantizing, is_plain ? whole : columns, at->offset);
+    store_quantized(job, how, sums, kind, vectors, &block, is_plain ? whole : columns, at->offset);
   }
   at->offset += BLOCK * (is_float ? sizeof(float) : 1);
 }

@@ -33,7 +33,7 @@ INLINE vi8 multiply_of(vi8 a, vi8 b, const void *parameters) {
   vi32 products[VECTORS], multipliers[VECTORS];
   EACH(v, VECTORS) multipliers[v] = (vi32){0} + how->multiplier;
   i8_products(products, a, (int8_t)how->a_zero, b, (int8_t)how->b_zero);
-  return bounded(i8_requantize(products, multipliers, (int16_t)how->output_zero, false), how->bounds);
+  return bounded(i8_requantize(products, multipliers, (int16_t)how->output_zero), how->bounds);
 }
 
 INLINE vi8 xor_of(vi8 a, vi8 b, const void *mask) {

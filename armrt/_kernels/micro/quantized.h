@@ -20,14 +20,19 @@ typedef struct {
     const requantizing_block *requantizing;
     const dequantizing_block *dequantizing;
   };
+  const float *addends;        /* for requantized_in_floats, or zeros */
   const int32_t *weight_zeros; /* the weights' zero points, negated */
   const int32_t *weight_sums;  /* negated, for an input that is quantized at run time and is not centred */
   const void *next;
+  bool is_in_floats;
 } channel_block;
 
-INLINE channel_block channel_block_at(const void *data, bool is_float, bool has_weight_zeros, bool has_weight_sums) {
+INLINE channel_block channel_block_at(const void *data, bool is_float, bool has_addends, bool has_weight_zeros,
+                                      bool has_weight_sums) {
   channel_block block = {.starts = data};
-  block.weight_zeros = is_float ? (const void *)(block.dequantizing + 1) : (const void *)(block.requantizing + 1);
+  block.addends = is_float ? (const void *)(block.dequantizing + 1) : (const void *)(block.requantizing + 1);
+  block.weight_zeros = (const int32_t *)block.addends + has_addends * BLOCK;
+  block.is_in_floats = has_addends && ((const int32_t *)block.addends)[0];
   block.weight_sums = block.weight_zeros + has_weight_zeros * BLOCK;
   block.next = block.weight_sums + has_weight_sums * BLOCK;
   return block;
@@ -50,8 +55,8 @@ typedef struct {
   int32_t shared_weight_zero;   /* the zero point of all the weights, if they have the same */
   int32_t has_weight_zeros;     /* they differ, so each channel block lists them */
   int32_t is_float, output_zero;
-  int32_t shift;        /* sums move left by this, where multipliers would otherwise be above 1 */
-  int32_t fits_16_bits; /* every sum does, once it is multiplied */
+  int32_t shift; /* sums move left by this, where multipliers would otherwise be above 1 */
+  int32_t has_addends;
   i8_bounds bounds;
   blending residual;
   float float_low, float_high;
@@ -84,6 +89,16 @@ INLINE void start_sums(vi32 *sums, int vectors, channel_block *block) {
 INLINE void shift_sums(vi32 *sums, int vectors, const finishing *how) {
   if (how->shift)
     EACH(v, vectors) sums[v] = (vi32)((vu32)sums[v] << how->shift);
+}
+
+/* The same result as shift_sums and i8_requantize, for a block whose starts and multipliers are the bits of floats.
+ * armrt/cpu/quantized/float_requantization.py explains it. The addends are loaded again, as the starts are. */
+INLINE vi8 requantized_in_floats(const vi32 *sums, int vectors, const vi32 *multipliers, channel_block *block) {
+  vi32 rounded[VECTORS];
+  __asm__ volatile("" : "+r"(block->addends));
+  EACH(v, vectors) rounded[v] = (vi32)f32_fma((vf32)sums[v], (vf32)multipliers[v], f32_load(block->addends + v * LANES));
+  EACH(v, VECTORS) rounded[v] = rounded[v % vectors];
+  return i8_saturate(rounded);
 }
 
 /* What the rows of a float output have in common, loaded once. */

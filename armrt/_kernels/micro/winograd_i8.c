@@ -87,7 +87,7 @@ static void output_4(const winograd_output *given) {
       for (size_t x = 0; x < tile.columns; x++) {
         const size_t offset = y * tile.row_stride + x * tile.column_stride + channel;
         shift_sums(sums[y][x], VECTORS, &how);
-        vi8 values = bounded(i8_requantize(sums[y][x], multipliers, (int16_t)how.output_zero, false), how.bounds);
+        vi8 values = bounded(i8_requantize(sums[y][x], multipliers, (int16_t)how.output_zero), how.bounds);
         if (tile.residual)
           values = bounded(blended(values, i8_load_up_to(tile.residual + offset, count), &how.residual),
                            how.residual.bounds);

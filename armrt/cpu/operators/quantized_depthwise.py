@@ -11,8 +11,8 @@ from armrt.cpu.gemm import padded_to
 from armrt.cpu.lowering import Layer, launch, lowers, window_axes
 from armrt.cpu.machine import divide_up
 from armrt.cpu.operators.depthwise import is_depthwise
-from armrt.cpu.operators.quantized_products import BLOCK, as_int8, in_blocks, integer_operands, repeated, sums_of
-from armrt.cpu.operators.requantization import take_finishing
+from armrt.cpu.operators.quantized_products import as_int8, in_blocks, integer_operands, repeated, sums_of
+from armrt.cpu.operators.requantization import BLOCK, take_finishing
 from armrt.cpu.quantized.operands import Weights, scale_and_zero
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Value, constant

@@ -8,7 +8,7 @@ from dataclasses import replace
 from armrt.cpu.gemm import Operands, Product, Staging, padded_as
 from armrt.cpu.lowering import Layer, lowers
 from armrt.cpu.machine import Machine, MicroKernel, divide_up, round_up
-from armrt.cpu.operators.requantization import Sums, take_finishing
+from armrt.cpu.operators.requantization import BLOCK, Sums, take_finishing
 from armrt.cpu.quantized.dynamic_range import DynamicConv, rounds_rows
 from armrt.cpu.quantized.operands import LONGEST_SUM, Weights, is_quantized, scale_and_zero
 from armrt.cpu.quantized.signs import signed
@@ -19,7 +19,6 @@ from armrt.ir.primitives.movement import broadcast_steps
 from armrt.ir.sizes import is_dynamic
 from armrt.ir.tensor import INT8, INT32, Quant, Shape, TensorType
 
-BLOCK = 16  # channels, as in micro/simd/integers.h
 _ROW_QUANTIZATION_BYTES = 8
 
 
@@ -46,13 +45,12 @@ def in_blocks(groups: int, *rows: Value) -> Value:
 
 def sums_of(layer: Layer, x: TensorType, weights: Weights, is_centred: bool) -> Sums:
     """`is_centred` says that the kernel sees the input less its zero point."""
-    scale, zero_point = scale_and_zero(x)
-    return _sums(weights, scale, 0 if is_centred else zero_point, *layer.inputs[2:3])
+    return _sums(weights, *scale_and_zero(x), is_centred, *layer.inputs[2:3])
 
 
 @remembered
-def _sums(weights: Weights, scale: float, zero_point: int, bias: Value | None = None) -> Sums:
-    return Sums(weights.offsets(zero_point), weights, scale, bias)
+def _sums(weights: Weights, scale: float, zero_point: int, is_centred: bool, bias: Value | None = None) -> Sums:
+    return Sums(weights.offsets(0 if is_centred else zero_point), weights, scale, zero_point, bias)
 
 
 def _for_each_image(offsets: Value, layer: Layer) -> Value:
@@ -83,7 +81,9 @@ def _multiply(layer: Layer, product: Product, weights: Weights) -> Value:
     sums = sums_of(layer, x, weights, is_centred)
     if sums.offsets.shape[0] != 1:
         sums = replace(sums, offsets=_for_each_image(sums.offsets, layer))
-    finishing = take_finishing(layer, sums, is_product=True, is_dynamic=by_rows or bool(dynamic))
+    finishing = take_finishing(
+        layer, sums, is_product=True, is_dynamic=by_rows or bool(dynamic), groups=product.shape.op.groups
+    )
     rows = list(finishing.rows)  # those of a channel_block in micro/quantized.h
     if weights.has_own_zeros:
         rows.append(constant(-weights.zero_points[None], INT32))

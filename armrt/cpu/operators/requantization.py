@@ -13,14 +13,19 @@ from armrt._support.tuples import NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
 from armrt.cpu.map_code import compile_map
+from armrt.cpu.quantized.float_requantization import float_form
 from armrt.cpu.quantized.maps import as_multipliers, blending, int8_bounds, is_int8, output_of
 from armrt.cpu.quantized.operands import LARGEST_PRODUCT, Weights, is_quantized, scale_and_zero
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Map, Reinterpret, Reshape
 from armrt.ir.primitives.expression import operand, split_clamp
+from armrt.ir.sizes import typical
 from armrt.ir.tensor import INT32, Array, TensorType
 
+BLOCK = 16  # channels, as in micro/simd/integers.h
+_FEWEST_FLOAT_ROWS = 32  # with fewer, or with longer sums, requantizing in floats saves too little to be worth finding
+_LONGEST_FLOAT_SUM = 400
 _NO_BLEND = (0, 0, 0, 0, 0)
 _MOST_SHRINKING_ERROR = 1 / 4  # in steps of the output, for the worst of all inputs
 
@@ -32,6 +37,7 @@ class Sums(Frozen, eq=False):
     """int32 [matrices, outputs]"""
     weights: Weights
     input_scale: float
+    input_zero: int
     bias: Value | None
 
     @property
@@ -48,13 +54,13 @@ class Finishing(NamedTuple):
     residual: Sequence[int] = _NO_BLEND
     output_zero: int = 0
     shift: int = 0
-    fits_16_bits: bool = False
+    has_addends: bool = False
 
     def parameters(self, x: TensorType, weights: Weights | None = None, has_row_quantization: bool = False) -> Value:
         """The `finishing` struct, for a kernel that reads `x` and subtracts the zero points of `weights`."""
         words = [scale_and_zero(x)[1], x.shape[-1], has_row_quantization]
         words += [weights.shared_zero, weights.has_own_zeros] if weights else [0, False]
-        words += [self.output.quant is None, self.output_zero, self.shift, self.fits_16_bits]
+        words += [self.output.quant is None, self.output_zero, self.shift, self.has_addends]
         words += [*self.bounds, *self.residual]
         return constant(
             np.frombuffer(struct.pack(f"{len(words)}i2f", *words, self.epilogue.low, self.epilogue.high), INT32)
@@ -109,8 +115,30 @@ def _requantizing(sums: Sums, op: Map) -> Finishing | None:
     if not largest_result < 2**30:
         return None
     rows = [constant((sums.offsets.array() + bias).astype(INT32)), constant(as_multipliers(scales / 2**shift)[None])]
-    finishing = Finishing(output_of(op), rows, Epilogue(), int8_bounds(op), output_zero=zero_point, shift=shift)
-    return finishing._replace(fits_16_bits=bool(largest_result < 2**15 - 1))
+    return Finishing(output_of(op), rows, Epilogue(), int8_bounds(op), output_zero=zero_point, shift=shift)
+
+
+@remembered
+def _in_floats(sums: Sums, starts: Value, multipliers: Value, shift: int, zero_point: int, groups: int) -> list[Value]:
+    """The rows of channel data, with addends, for which each block that can be is requantized in floats."""
+    offsets, outputs = sums.offsets.array()[0], sums.weights.outputs
+    bias, scales = starts.array()[0] - offsets, multipliers.array()[0] * 2.0 ** (shift - 31)
+    form = float_form(scales, bias, *sums.weights.sum_range(sums.input_zero), zero_point)
+    together = outputs if outputs // groups % BLOCK else BLOCK
+    is_used = form.is_exact.reshape(-1, together).all(1).repeat(together)
+    rows = (form.starts + offsets, starts.array()), (form.multipliers, multipliers.array()), (form.addends[None], 0)
+    return [constant(np.where(is_used, in_floats, in_integers), INT32) for in_floats, in_integers in rows]
+
+
+def _with_addends(layer: Layer, sums: Sums, finishing: Finishing, groups: int) -> Finishing:
+    """The scalar target has no fused multiply-add."""
+    rows, weights = math.prod(typical(layer.outputs[0].shape[:-1])), layer.inputs[1]
+    if layer.machine.target == "scalar" or not weights.constant or sums.weights.depth > _LONGEST_FLOAT_SUM:
+        return finishing
+    if rows < _FEWEST_FLOAT_ROWS or weights.type.size != sums.weights.depth * sums.weights.outputs:
+        return finishing
+    data = _in_floats(sums, *finishing.rows, finishing.shift, finishing.output_zero, groups)
+    return finishing._replace(rows=data, has_addends=True)
 
 
 def _take_residual(layer: Layer, finishing: Finishing) -> Finishing:
@@ -152,9 +180,12 @@ def _float_rows(sums: Sums) -> Sequence[Value]:
         return [sums.offsets, _row(constant(sums.scales, np.float32)), _row(bias)]
 
 
-def take_finishing(layer: Layer, sums: Sums, *, is_product: bool, is_dynamic: bool = False) -> Finishing:
+def take_finishing(
+    layer: Layer, sums: Sums, *, is_product: bool, is_dynamic: bool = False, groups: int = 1
+) -> Finishing:
     """Takes from the layer's epilogue what the kernel can do. Only the matrix product adds a second 8-bit tensor."""
     if not is_dynamic and (finishing := take_requantization(layer, sums, can_add=is_product)):
+        finishing = _with_addends(layer, sums, finishing, groups)
         return _take_table(layer, finishing) if layer.epilogue else finishing
     (output,) = layer.outputs
     return Finishing(output, _float_rows(sums), take_epilogue(layer, output, can_add=False))

@@ -83,6 +83,15 @@ class Weights:
         lowest, highest = self.extremes
         return self.depth * 255 * int(max(highest - self.zero_points.min(), self.zero_points.max() - lowest))
 
+    def sum_range(self, input_zero: int) -> tuple[Array, Array]:
+        """The lowest and highest sum of products that each output can have. The weights must be one constant matrix."""
+        assert self._summary
+        stored = np.moveaxis(self._value.array(), self._axes, range(len(self._axes)))
+        centred = np.subtract(stored, (self.zero_points + self._shift).astype(np.int16), dtype=np.int16)
+        magnitudes = np.abs(centred, out=centred).sum(tuple(range(len(self._axes))), np.int32).ravel()
+        from_middle = (self._summary.sums.ravel() - self.zero_points * self.depth) * (-0.5 - input_zero)
+        return from_middle - 127.5 * magnitudes, from_middle + 127.5 * magnitudes
+
     @remembered
     def offsets(self, input_zero: int) -> Value:
         """What the input's zero point takes from each sum, as [matrices, outputs]."""

@@ -5,10 +5,8 @@
  * its zero point in 16 bits. A target's header defines:
  *
  *   i8_clamp(x, low, high)
- *   i8_requantize(sums, multipliers, zero_point, fits_16_bits)
- *                                                  sum * multiplier / 2^31, rounded half up, plus the zero point,
- *                                                  saturated. The quotient must be under 2^30. One that is known
- *                                                  to fit 16 bits is quicker to narrow where NARROWS_BY_UNZIP
+ *   i8_requantize(sums, multipliers, zero_point)   sum * multiplier / 2^31, rounded half up, plus the zero point,
+ *                                                  saturated. The quotient must be under 2^30
  *   i8_saturate(x)                                 the low 16 bits of each lane of VECTORS, saturated to 8
  *   store_operands(to, x, zero_point)              stores a block as operands
  *   i8_blend(a, a_weight, b, b_weight, offset)     (a * a_weight + b * b_weight + offset) >> BLEND_BITS,

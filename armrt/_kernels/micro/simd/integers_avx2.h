@@ -7,7 +7,6 @@ typedef struct {
 } tap_weights;
 
 enum { TILE_ROWS = 4, DEPTH = 2, LONG_DEPTH = 8, PLANE_ROWS = 2, TAPS_AT_ONCE = 1, PAIRS_PRODUCTS = 0 };
-enum { NARROWS_BY_UNZIP = 0 };
 
 INLINE __m256i widened(vi8 x) { return _mm256_cvtepi8_epi16((__m128i)x); }
 INLINE __m256i centred(vi8 x, int8_t zero_point) { return _mm256_sub_epi16(widened(x), _mm256_set1_epi16(zero_point)); }
@@ -29,8 +28,7 @@ INLINE __m256i doubled_quotient(__m256i sums, __m256i multipliers) {
   return _mm256_blend_epi32(_mm256_srli_epi64(even, 30), _mm256_slli_epi64(odd, 2), 0xAA);
 }
 
-INLINE vi8 i8_requantize(const vi32 *sums, const vi32 *multipliers, int16_t zero_point, bool fits_16_bits) {
-  (void)fits_16_bits;
+INLINE vi8 i8_requantize(const vi32 *sums, const vi32 *multipliers, int16_t zero_point) {
   __m256i doubled = _mm256_packs_epi32(doubled_quotient((__m256i)sums[0], (__m256i)multipliers[0]),
                                        doubled_quotient((__m256i)sums[1], (__m256i)multipliers[1]));
   return narrowed(_mm256_srai_epi16(_mm256_adds_epi16(doubled, _mm256_set1_epi16(2 * zero_point + 1)), 1));

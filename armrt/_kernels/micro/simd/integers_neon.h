@@ -11,22 +11,20 @@ INLINE vi8 i8_clamp(vi8 x, int8_t low, int8_t high) {
 }
 
 /* On cores without sdot, an unzip of whole vectors takes longer than two narrowing moves. */
-#if defined(__ARM_FEATURE_DOTPROD)
-enum { NARROWS_BY_UNZIP = 1 };
-#else
-enum { NARROWS_BY_UNZIP = 0 };
-#endif
-
 INLINE int16x8_t low_16_bits(int32x4_t a, int32x4_t b) {
-  return NARROWS_BY_UNZIP ? vuzpq_s16((int16x8_t)a, (int16x8_t)b).val[0] : vcombine_s16(vmovn_s32(a), vmovn_s32(b));
+#ifdef __ARM_FEATURE_DOTPROD
+  return vuzp1q_s16((int16x8_t)a, (int16x8_t)b);
+#else
+  return vcombine_s16(vmovn_s32(a), vmovn_s32(b));
+#endif
 }
 
-INLINE vi8 i8_requantize(const vi32 *sums, const vi32 *multipliers, int16_t zero_point, bool fits_16_bits) {
+INLINE vi8 i8_requantize(const vi32 *sums, const vi32 *multipliers, int16_t zero_point) {
   int8x8_t results[2];
   EACH(half, 2) {
     int32x4_t x[2];
     EACH(v, 2) x[v] = vqrdmulhq_s32((int32x4_t)sums[2 * half + v], (int32x4_t)multipliers[2 * half + v]);
-    int16x8_t narrow = fits_16_bits ? low_16_bits(x[0], x[1]) : vcombine_s16(vqmovn_s32(x[0]), vqmovn_s32(x[1]));
+    int16x8_t narrow = vcombine_s16(vqmovn_s32(x[0]), vqmovn_s32(x[1]));
     results[half] = vqmovn_s16(vqaddq_s16(narrow, vdupq_n_s16(zero_point)));
   }
   return (vi8)vcombine_s8(results[0], results[1]);

@@ -5,7 +5,6 @@ typedef int8_t operand;
 typedef int8_t tap_weights __attribute__((vector_size(BLOCK)));
 
 enum { TILE_ROWS = 1, DEPTH = 1, LONG_DEPTH = 1, PLANE_ROWS = 1, TAPS_AT_ONCE = 1, PAIRS_PRODUCTS = 0 };
-enum { NARROWS_BY_UNZIP = 0 };
 
 #define EACH_BYTE NOT_UNROLLED for (int i = 0; i < BLOCK; i++)
 
@@ -16,8 +15,7 @@ INLINE vi8 i8_clamp(vi8 x, int8_t low, int8_t high) {
   return x;
 }
 
-INLINE vi8 i8_requantize(const vi32 *sums, const vi32 *multipliers, int16_t zero_point, bool fits_16_bits) {
-  (void)fits_16_bits;
+INLINE vi8 i8_requantize(const vi32 *sums, const vi32 *multipliers, int16_t zero_point) {
   vi8 x = {0};
   EACH_BYTE x[i] = limited((((int64_t)sums[i][0] * multipliers[i][0] + (1 << 30)) >> 31) + zero_point, -128, 127);
   return x;
