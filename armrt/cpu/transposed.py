@@ -44,7 +44,7 @@ _MOST_WASTE = 4  # how many times its useful work a plain convolution may do
 # Costs are in multiply-adds.
 _TILE_COLUMNS = 8  # fewer outputs cost as much
 _COST_OF_A_MOVE = 16
-_COST_OF_AN_ADD = 32  # with the store and the load of the product
+_COST_OF_AN_ADD = 16  # with the store and the load of the product
 _COST_OF_AN_EXACT_ADD = 400  # in int64, which has no vector kernels
 
 

@@ -101,6 +101,11 @@ cdef inline Span span_at(const Sweep *sweep, Py_ssize_t position) noexcept nogil
     return under_overlap(sweep, position) if sweep.is_overlap else under_window(sweep, position)
 
 
+cdef inline bint repeats(const Sweep *sweep) noexcept nogil:
+    """Whether it is an overlap-add whose outputs, away from the edges, are like those a stride before."""
+    return sweep.is_overlap and walks_the_window(sweep)
+
+
 cdef inline Py_ssize_t most_taps(const Sweep *sweep) noexcept nogil:
     cdef const Axis *axis = &sweep.axis
     return min(divide_up(axis.size, axis.dilation), divide_up(axis.window, axis.stride if sweep.is_overlap else 1))
@@ -134,14 +139,36 @@ cdef inline Work reshape(void *arguments, const Machine *machine) noexcept nogil
     return Work(split(machine, plan.units, cycles, &plan.per_task), 0)
 
 
+cdef inline void fold_outputs(
+    const Settings *given, pool_run run, char *to, const char *source, Py_ssize_t x, Py_ssize_t end, Py_ssize_t periods
+) noexcept nogil:
+    """The outputs of a row from `x` to `end`, and their like in each further period. `run` describes the row."""
+    cdef pool_function fold = <pool_function>micro(given.fold).function
+    cdef Py_ssize_t pixel = given.channels * given.itemsize, output_pixel = run.to_step
+    cdef Py_ssize_t channels = run.channels, row_divisor = run.divisor
+    cdef bint are_adjacent = run.from_step == channels * given.itemsize == pixel
+    cdef Span across
+    if periods > 1:
+        run.to_step, run.from_step = (end - x) * output_pixel, given.across.pitch * pixel
+    while x < end:
+        across = span_at(&given.across, x)
+        run.pixels = min(across.count, end - x)
+        if are_adjacent:  # then they are just more channels
+            run.pixels, run.channels = periods, run.pixels * channels
+        run.columns, run.divisor = across.taps, row_divisor * across.divisor
+        fold(to + x * output_pixel, source + across.first_tap * pixel, &run)
+        x += across.count
+
+
 cdef inline int task(const void *arguments, char *const *operands, Py_ssize_t index, char *scratch) noexcept nogil:
     cdef const Plan *plan = <const Plan *>arguments
     cdef const Settings *given = &plan.given
-    cdef pool_function fold = <pool_function>micro(given.fold).function
     cdef Py_ssize_t height = given.down.axis.positions, width = given.across.axis.positions
-    cdef Py_ssize_t pixel = given.channels * given.itemsize, unit, row, x, end, channel, channels
+    cdef Py_ssize_t pixel = given.channels * given.itemsize, stride = given.across.axis.stride
+    cdef Py_ssize_t unit, row, x, end, channel, inside, periods
     cdef const char *source
-    cdef Span down, across
+    cdef char *to
+    cdef Span down
     cdef pool_run run
     run.to_step, run.from_step = given.channels * given.output_itemsize, output_step(&given.across) * pixel
     run.row_step, run.column_step = tap_step(&given.down) * pixel, tap_step(&given.across) * pixel
@@ -149,19 +176,16 @@ cdef inline int task(const void *arguments, char *const *operands, Py_ssize_t in
     for unit in range(index * plan.per_task, min((index + 1) * plan.per_task, plan.units)):
         row, channel = unit // plan.blocks // plan.cuts, unit % plan.blocks * plan.block
         x = unit // plan.blocks % plan.cuts * plan.cut
-        end, channels = min(x + plan.cut, width), min(plan.block, given.channels - channel)
-        down = span_at(&given.down, row % height)
+        end, down = min(x + plan.cut, width), span_at(&given.down, row % height)
+        run.rows, run.divisor, run.channels = down.taps, down.divisor, min(plan.block, given.channels - channel)
         source = operands[1] + (row // height * given.image_pixels + down.first_tap) * pixel + channel * given.itemsize
-        while x < end:
-            across = span_at(&given.across, x)
-            run.pixels, run.channels = min(across.count, end - x), channels
-            if run.from_step == channels * given.itemsize == pixel:  # adjacent pixels are just more channels
-                run.pixels, run.channels = 1, run.pixels * channels
-            run.rows, run.columns, run.divisor = down.taps, across.taps, down.divisor * across.divisor
-            fold(
-                operands[2] + (row * width + x) * run.to_step + channel * given.output_itemsize,
-                source + across.first_tap * pixel,
-                &run,
-            )
-            x += across.count
+        to = operands[2] + row * width * run.to_step + channel * given.output_itemsize
+        if plan.blocks == 1 and repeats(&given.across):
+            inside = max(x, max(given.across.axis.window - stride, 0) - given.across.axis.before)
+            periods = (min(end, given.across.axis.size * stride - given.across.axis.before) - inside) // stride
+            if periods > 1:
+                fold_outputs(given, run, to, source, x, inside, 1)
+                fold_outputs(given, run, to, source, inside, inside + stride, periods)
+                x = inside + periods * stride
+        fold_outputs(given, run, to, source, x, end, 1)
     return 0
