@@ -131,6 +131,39 @@ def test_each_product_kernel(target, kernel, pixels, inputs, outputs, taps):
         check(Engine("cpu", target), POINTWISE, (1, taps, pixels, inputs), (outputs, taps, 1, inputs))
 
 
+@pytest.mark.parametrize(("kind", "lowest"), [("symmetric", -64), ("asymmetric", -128), ("uint8", 127)])
+@given(geometries, spaces, windows, st.integers(1, 2), st.integers(1, 20), st.integers(32, 50))
+def test_weights_of_seven_bits(cpu_engine, kind, lowest, geometry, space, window, groups, inputs, outputs):
+    op, shapes = Conv(*geometry, groups), ((1, *space, groups * inputs), (groups * outputs, *window, inputs))
+    assume(all(size + sum(pad) >= span for size, pad, span in zip(space, op.pads, op.spans(window), strict=True)))
+    (x, weights, bias), quant = random_layer(op, *shapes, kind)
+    x.array[..., ::3] = np.iinfo(x.array.dtype).min
+    weights.array[...] = np.clip(weights.array, lowest, lowest + 128)
+
+    def build(*values):
+        return convert(op(*values), x.array.dtype, quant)
+
+    (got,) = cpu_engine.run(build, x, weights, bias)
+    np.testing.assert_array_equal(got, exact_values(op, (x, weights, bias), quant, -np.inf, np.inf))
+    if kind != "asymmetric" and cpu_engine.target == "avx2" and inputs > 1:
+        assert "gemm_i7" in kernels(cpu_engine, build, x, weights, bias)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 48])
+def test_every_sum_across_every_threshold(cpu_engine, groups):
+    """Blocks that are requantized in floats lie beside those that cannot be, with ties or a scale above 1."""
+    op, rng, quant = Conv((1, 1), (1, 1), POINTWISE.pads, groups), np.random.default_rng(0), Quant(1, -37)
+    scales = np.exp(rng.uniform(np.log(0.008), 0, 48)).astype(np.float32)
+    if groups != 2:
+        scales[[3, 20, 21]] = 1e-12, 2.0**-5, 1.5
+    digits = np.stack(np.meshgrid(np.arange(-128, 128), np.arange(-64, 64)), -1).astype(INT8).reshape(-1, 2)
+    x = Tensor(np.repeat(digits[None, :, :, None], groups, -1), Quant(1))
+    weights = Tensor(np.tile(np.int8([127, 1])[::-1, None], (48, 1, 1, 1)), Quant(scales, 0, 0), is_constant=True)
+    bias = Tensor(rng.integers(-99, 99, 48, np.int32), weights.quant, is_constant=True)
+    (got,) = cpu_engine.run(lambda *values: convert(op(*values), INT8, quant), x, weights, bias)
+    np.testing.assert_array_equal(got, exact_values(op, (x, weights, bias), quant, -np.inf, np.inf))
+
+
 @given(geometries, spaces, windows, st.sampled_from([2, 3, 8, 12, 16, 24, 35]), st.sampled_from([1, 1, 2]), variants)
 def test_depthwise(cpu_engine, geometry, space, window, channels, multiplier, variant):
     check(cpu_engine, Conv(*geometry, channels), (2, *space, channels), (channels * multiplier, *window, 1), **variant)

@@ -18,7 +18,7 @@ neon32_flags = meson.get_external_property('neon32_flags', ['-march=armv7-a', '-
 scalar_flags = meson.get_compiler('c').get_supported_arguments('-Wno-pass-failed')
 
 targets = [['scalar', scalar_flags, every_target + ['map_scalar', 'float64']]] + {
-  'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma', '-mf16c'], vector_targets + ['map_scalar']]],
+  'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma', '-mf16c'], vector_targets + ['map_scalar', 'gemm_i7']]],
   'aarch64': [
     ['neon', ['-DSIMD_NEON'], vector_targets + ['gemm_in_order']],
     ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products + ['gemm_i8_in_order'] + half_precision],

@@ -14,12 +14,13 @@ from armrt.cpu.quantized.operands import LONGEST_SUM, Weights, is_quantized, sca
 from armrt.cpu.quantized.signs import signed
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Op, Value, constant
-from armrt.ir.primitives import Concat, Conv, DynamicMatMul, MatMul, Reinterpret, Reshape, Slice, Transpose
+from armrt.ir.primitives import Concat, Conv, DynamicMatMul, MatMul, Reinterpret, Reshape, Slice, Transpose, elementwise
 from armrt.ir.primitives.movement import broadcast_steps
 from armrt.ir.sizes import is_dynamic
-from armrt.ir.tensor import INT8, INT32, Quant, Shape, TensorType
+from armrt.ir.tensor import INT8, INT32, UINT8, Quant, Shape, TensorType
 
 _ROW_QUANTIZATION_BYTES = 8
+_FEWEST_SEVEN_BIT_COLUMNS = 32  # that kernel also adds up each row of its input
 
 
 @remembered
@@ -60,14 +61,27 @@ def _for_each_image(offsets: Value, layer: Layer) -> Value:
     return Reshape((math.prod(batch), outputs))(repeated(offsets, (*batch, outputs)))
 
 
-def _staging(product: Product, kernel: MicroKernel, machine: Machine) -> Staging:
+def _has_seven_bits(product: Product, weights: Weights, machine: Machine) -> bool:
+    """Whether to use the kernel for weights that a quantizer has kept to half their range, as is common for x86."""
+    lowest, highest = weights.extremes
+    if "gemm_i7" not in machine.kernels or product.shape.x.quant is None or weights.has_own_zeros:
+        return False
+    return highest - lowest <= 128 and product.shape.columns >= _FEWEST_SEVEN_BIT_COLUMNS
+
+
+@remembered
+def _raised(weights: Value, amount: int) -> Value:
+    return Reinterpret(INT8)(elementwise(lambda weight: weight + amount, weights, dtype=UINT8))
+
+
+def _staging(product: Product, kernel: MicroKernel, machine: Machine, is_centred: bool) -> Staging:
     x = product.shape.x
     if x.quant is None:  # see quantization_after in micro/quantized.h
         quantize = machine.kernels["quantize_rows_i8"]
         pixel_bytes = round_up(x.shape[-1] * quantize.depth + _ROW_QUANTIZATION_BYTES, BLOCK)
         return Staging(forced=True, convert=quantize, pixel_bytes=pixel_bytes)
-    if widen := machine.kernels.get("widen_i8"):
-        return Staging(forced=True, convert=widen, pixel_bytes=2 * x.shape[-1])
+    if is_centred:
+        return Staging(forced=True, convert=machine.kernels["widen_i8"], pixel_bytes=2 * x.shape[-1])
     # The kernel reads a whole step of depth, which only a staged row has the slack for.
     return Staging(forced=product.shape.depth % kernel.depth != 0, fill=scale_and_zero(x)[1])
 
@@ -78,6 +92,10 @@ def _multiply(layer: Layer, product: Product, weights: Weights) -> Value:
     by_rows, is_centred = product.shape.x.quant is None, "widen_i8" in machine.kernels
     x = TensorType(product.shape.x.shape, INT8, Quant(1)) if by_rows else product.shape.x
     kernel = machine.scheduled("gemm_i8" if weights.extremes[0] > -128 else "gemm_i8_full_range")
+    shared_zero = weights.shared_zero
+    if _has_seven_bits(product, weights, machine):
+        kernel, is_centred, lowest = machine.kernels["gemm_i7"], False, weights.extremes[0]
+        product, shared_zero = product._replace(weights=_raised(product.weights, -lowest)), shared_zero - lowest
     sums = sums_of(layer, x, weights, is_centred)
     if sums.offsets.shape[0] != 1:
         sums = replace(sums, offsets=_for_each_image(sums.offsets, layer))
@@ -89,9 +107,11 @@ def _multiply(layer: Layer, product: Product, weights: Weights) -> Value:
         rows.append(constant(-weights.zero_points[None], INT32))
     if (by_rows or dynamic) and not is_centred:
         rows.append(weights.offsets(1))
-    data, parameters = in_blocks(product.shape.op.groups, *rows), finishing.parameters(x, weights, by_rows)
+    data = in_blocks(product.shape.op.groups, *rows)
+    parameters = finishing.parameters(x, shared_zero, weights.has_own_zeros, by_rows)
     operands = Operands(product.packed_weights(kernel), data, parameters, dynamic)
-    return product.launch(kernel, operands, finishing.output, finishing.epilogue, _staging(product, kernel, machine))
+    staging = _staging(product, kernel, machine, is_centred)
+    return product.launch(kernel, operands, finishing.output, finishing.epilogue, staging)
 
 
 def integer_operands(op: Op, layer: Layer, output_axis: int, axes: Shape) -> tuple[Value, Weights] | None:

@@ -56,10 +56,11 @@ class Finishing(NamedTuple):
     shift: int = 0
     has_addends: bool = False
 
-    def parameters(self, x: TensorType, weights: Weights | None = None, has_row_quantization: bool = False) -> Value:
-        """The `finishing` struct, for a kernel that reads `x` and subtracts the zero points of `weights`."""
-        words = [scale_and_zero(x)[1], x.shape[-1], has_row_quantization]
-        words += [weights.shared_zero, weights.has_own_zeros] if weights else [0, False]
+    def parameters(
+        self, x: TensorType, shared_zero: int = 0, has_own_zeros: bool = False, has_row_quantization: bool = False
+    ) -> Value:
+        """The `finishing` struct, for a kernel that reads `x` and subtracts the weights' zero points."""
+        words = [scale_and_zero(x)[1], x.shape[-1], has_row_quantization, shared_zero, has_own_zeros]
         words += [self.output.quant is None, self.output_zero, self.shift, self.has_addends]
         words += [*self.bounds, *self.residual]
         return constant(

@@ -1,12 +1,21 @@
-/* AVX2. Its only 8-bit product saturates, so inputs are widened once, ahead of vpmaddwd. See integers.h. */
+/* AVX2. Its only 8-bit product saturates, so inputs are widened once, ahead of vpmaddwd. See integers.h.
+ *
+ * It cannot saturate on unsigned weights of at most 128. With SEVEN_BIT_WEIGHTS, add_tile takes those, and bytes. */
 #pragma once
 
+#ifndef SEVEN_BIT_WEIGHTS
 typedef int16_t operand;
+enum { DEPTH = 2, LONG_DEPTH = 8 };
+#else
+typedef int8_t operand;
+enum { DEPTH = 4, LONG_DEPTH = 16 };
+#endif
+
 typedef struct {
   __m256i pairs[VECTORS];
 } tap_weights;
 
-enum { TILE_ROWS = 4, DEPTH = 2, LONG_DEPTH = 8, PLANE_ROWS = 2, TAPS_AT_ONCE = 1, PAIRS_PRODUCTS = 0 };
+enum { TILE_ROWS = 4, PLANE_ROWS = 2, TAPS_AT_ONCE = 1, PAIRS_PRODUCTS = 0 };
 
 INLINE __m256i widened(vi8 x) { return _mm256_cvtepi8_epi16((__m128i)x); }
 INLINE __m256i centred(vi8 x, int8_t zero_point) { return _mm256_sub_epi16(widened(x), _mm256_set1_epi16(zero_point)); }
@@ -77,16 +86,18 @@ INLINE vi32 add_pairs(vi32 sums, __m256i x, __m256i weights) {
   return (vi32)result;
 }
 
-INLINE vi32 add_operands(vi32 sums, const operand *from) {
-  return add_pairs(sums, (__m256i)i32_load(from), _mm256_set1_epi16(1));
-}
-
 INLINE void add_taps(vi32 *sums, int taps, const operand *const *inputs, const tap_weights *weights) {
   (void)taps;
   EACH(v, VECTORS) sums[v] = add_pairs(sums[v], (__m256i)i32_load(inputs[0] + v * BLOCK), weights->pairs[v]);
 }
 
 INLINE void swizzle_tile(vi32 sums[][VECTORS], int rows, int vectors) { (void)sums, (void)rows, (void)vectors; }
+
+#ifndef SEVEN_BIT_WEIGHTS
+
+INLINE vi32 add_operands(vi32 sums, const operand *from) {
+  return add_pairs(sums, (__m256i)i32_load(from), _mm256_set1_epi16(1));
+}
 
 INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const operand *const *inputs,
                      const int8_t *weights, bool full_range) {
@@ -101,3 +112,28 @@ INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, con
     }
   }
 }
+
+#else
+
+INLINE vi32 add_operands(vi32 sums, const operand *from) {
+  return add_pairs(sums, widened(i8_load(from)), _mm256_set1_epi16(1));
+}
+
+INLINE void add_tile(vi32 sums[][VECTORS], int rows, int vectors, int depth, const operand *const *inputs,
+                     const int8_t *weights, bool full_range) {
+  (void)full_range;
+  EACH(step, depth / DEPTH) {
+    __m256i panel[VECTORS];
+    EACH(v, vectors) panel[v] = (__m256i)i32_load(weights + (step * VECTORS + v) * sizeof *panel);
+    EACH(row, rows) {
+      int32_t four;
+      memcpy(&four, inputs[row] + step * DEPTH, sizeof four);
+      EACH(v, vectors) {
+        const __m256i pairs = _mm256_maddubs_epi16(panel[v], _mm256_set1_epi32(four));
+        sums[row][v] = add_pairs(sums[row][v], pairs, _mm256_set1_epi16(1));
+      }
+    }
+  }
+}
+
+#endif
