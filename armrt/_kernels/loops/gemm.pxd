@@ -116,12 +116,14 @@ cdef inline ptrdiff_t *write_grid(
     ptrdiff_t *offsets, Py_ssize_t rows, Py_ssize_t row_step, Py_ssize_t columns, Py_ssize_t column_step
 ) noexcept nogil:
     """Lists the offsets of a grid of pixels, row by row, and returns the end of the list."""
-    cdef Py_ssize_t row, column
+    cdef Py_ssize_t row, column, offset
     if columns == 1:
         rows, columns, column_step = 1, rows, row_step
     for row in range(rows):
+        offset = row * row_step
         for column in range(columns):
-            offsets[column] = row * row_step + column * column_step
+            offsets[column] = offset
+            offset += column_step
         offsets += columns
     return offsets
 

@@ -98,7 +98,7 @@ INLINE void any_pixels(const depthwise_i8_job *job, const finishing *how, int pi
   if (how->is_float) {
     const float_columns common = float_columns_of(block.dequantizing, VECTORS, how);
     EACH(pixel, pixels)
-      store_floats(output + pixel * channels * sizeof(float), sums[pixel], VECTORS, &common, 1, count);
+      store_floats(output + pixel * channels * sizeof(float), sums[pixel], VECTORS, &common, 1, count, true);
     return;
   }
   EACH(v, VECTORS) multipliers[v] = i32_load(block.requantizing->multipliers + v * LANES);

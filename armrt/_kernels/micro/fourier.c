@@ -16,32 +16,38 @@ static void pass(float *restrict to, const float *restrict from, const float *re
   }
 }
 
-/* What untangles the even samples from the odd ones at a bin: the bit-reversed places of it and its mirror. */
+/* What untangles the even samples from the odd ones, at a bin and at its mirror: their bit-reversed places. */
 typedef struct {
   int32_t place, mirror;
-  float cosine, sine;
+  float cosine, sine; /* halved */
 } bin_source;
 
-/* The parameters are the sources of each bin, then the twiddle factors of each pass. Scratch holds two signals. */
+/* The parameters are the sources of the lower half of the bins, then the twiddle factors of each pass.
+ * Scratch holds two signals. */
 static void fft_f32_rows(void *out, const void *in, size_t count, const line_shape *shape) {
   const size_t size = shape->length / 2;
   const bin_source *bins = shape->parameters;
   const float *signal = in;
   for (float *to = out; count; count--, signal += 2 * size) {
     float *now = shape->scratch, *next = now + 2 * size;
-    const float *twiddles = (const float *)(bins + size + 1);
+    const float *twiddles = (const float *)(bins + size / 2 + 1);
     for (size_t i = 0; i < size; i++) now[i] = signal[2 * i], now[size + i] = signal[2 * i + 1];
     for (size_t done = 1; done < size; done *= 2, twiddles += size) {
       float *spare = now;
       pass(next, now, twiddles, size / 2);
       now = next, next = spare;
     }
-    NOT_UNROLLED for (const bin_source *bin = bins; bin <= bins + size; bin++) {
-      const float *z = now + bin->place, *mirror = now + bin->mirror;
+    NOT_UNROLLED for (size_t bin = 0; 2 * bin <= size; bin++) {
+      const bin_source source = bins[bin];
+      const float *z = now + source.place, *mirror = now + source.mirror;
+      const float even_real = (*z + *mirror) / 2, even_imag = (z[size] - mirror[size]) / 2;
       const float odd_real = z[size] + mirror[size], odd_imag = *mirror - *z;
-      *to++ = (*z + *mirror + (odd_real * bin->cosine - odd_imag * bin->sine)) / 2;
-      *to++ = (z[size] - mirror[size] + (odd_real * bin->sine + odd_imag * bin->cosine)) / 2;
+      const float real = odd_real * source.cosine - odd_imag * source.sine;
+      const float imag = odd_real * source.sine + odd_imag * source.cosine;
+      to[2 * (size - bin)] = even_real - real, to[2 * (size - bin) + 1] = imag - even_imag;
+      to[2 * bin] = even_real + real, to[2 * bin + 1] = imag + even_imag;
     }
+    to += 2 * (size + 1);
   }
 }
 

@@ -2,6 +2,8 @@
  *
  * A tap's depth is rounded up to DEPTH, so the input must be readable that far. */
 #pragma once
+#include <math.h>
+
 #include "gemm.h"
 #include "quantized.h"
 
@@ -32,6 +34,7 @@ typedef struct {
   const int8_t *weights;
   const void *column_data;
   size_t offset;
+  bool clamps; /* a float result */
 } cursor;
 
 /* The sums of the rows' operands, which the weights' zero points multiply. */
@@ -139,11 +142,11 @@ INLINE void store_quantized(const gemm_job *job, const finishing *how, tile_sums
 }
 
 INLINE void store_float_rows(const gemm_job *job, const cursor *at, tile_sums sums, int rows, int vectors,
-                             const dequantizing_block *block, size_t columns) {
+                             const dequantizing_block *block, size_t columns, bool clamps) {
   const float_columns common = float_columns_of(block, vectors, (const finishing *)job->parameters);
   EACH(row, rows) {
     char *to = job->output + at->offset + row * job->output_stride;
-    store_floats(to, sums[row], vectors, &common, at->quantizations[row].scale, columns);
+    store_floats(to, sums[row], vectors, &common, at->quantizations[row].scale, columns, clamps);
   }
 }
 
@@ -161,8 +164,9 @@ INLINE void tile(const gemm_job *job, const finishing *how, cursor *at, variant 
 
   if (!is_plain) subtract_zero_points(how, at, sums, kind, vectors, block, has_weight_sums);
   if (is_float) {
-    if (columns >= whole) store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, whole);
-    else store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, columns);
+    if (columns < whole) store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, columns, true);
+    else if (at->clamps) store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, whole, true);
+    else store_float_rows(job, at, sums, kind.rows, vectors, block.dequantizing, whole, false);
   } else {
     store_quantized(job, how, sums, kind, vectors, &block, is_plain ? whole : columns, at->offset);
   }
@@ -176,6 +180,7 @@ INLINE size_t strips(const gemm_job *shared, variant kind, size_t first) {
   const finishing how = *(const finishing *)job.parameters;
   NOT_UNROLLED for (; job.rows - first >= (size_t)kind.rows; first += kind.rows) {
     cursor at = {.weights = (const int8_t *)job.weights, .column_data = job.column_data};
+    at.clamps = how.float_low > -INFINITY || how.float_high < INFINITY;
     at.offset = first * job.output_stride;
     EACH(row, kind.rows) at.inputs[row] = job.input + job.row_offsets[first + row];
     if (kind.output != PLAIN_INT8 && (how.shared_weight_zero || how.has_weight_zeros))

@@ -62,7 +62,11 @@ INLINE vi32 dequantized(vi32 x, const quantization *how) {
 
 /* NaN gives the lower bound. */
 INLINE vf32 bounded(vf32 x, float low, float high) {
+#if defined(SIMD_NEON) && defined(__aarch64__)
+  return vmaxnmq_f32(vminq_f32(x, f32_splat(high)), f32_splat(low));
+#else
   return f32_select(x > low, f32_at_most(x, f32_splat(high)), f32_splat(low));
+#endif
 }
 
 /* A true division, so that ties fall where the definition puts them. */

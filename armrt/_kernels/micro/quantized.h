@@ -80,9 +80,8 @@ INLINE vi8 blended(vi8 a, vi8 b, const blending *how) {
   return i8_blend(a, (int16_t)how->a_weight, b, (int16_t)how->b_weight, how->offset);
 }
 
-/* Loading starting values again costs a load slot, where a copy would cost a vector one. So hide that they repeat. */
 INLINE void start_sums(vi32 *sums, int vectors, channel_block *block) {
-  __asm__ volatile("" : "+r"(block->starts));
+  LOAD_AFRESH(block->starts);
   EACH(v, vectors) sums[v] = i32_load(block->starts + v * LANES);
 }
 
@@ -92,11 +91,12 @@ INLINE void shift_sums(vi32 *sums, int vectors, const finishing *how) {
 }
 
 /* The same result as shift_sums and i8_requantize, for a block whose starts and multipliers are the bits of floats.
- * armrt/cpu/quantized/float_requantization.py explains it. The addends are loaded again, as the starts are. */
+ * armrt/cpu/quantized/float_requantization.py explains it. */
 INLINE vi8 requantized_in_floats(const vi32 *sums, int vectors, const vi32 *multipliers, channel_block *block) {
   vi32 rounded[VECTORS];
-  __asm__ volatile("" : "+r"(block->addends));
-  EACH(v, vectors) rounded[v] = (vi32)f32_fma((vf32)sums[v], (vf32)multipliers[v], f32_load(block->addends + v * LANES));
+  LOAD_AFRESH(block->addends);
+  EACH(v, vectors)
+    rounded[v] = (vi32)f32_fma((vf32)sums[v], (vf32)multipliers[v], f32_load(block->addends + v * LANES));
   EACH(v, VECTORS) rounded[v] = rounded[v % vectors];
   return i8_saturate(rounded);
 }
@@ -117,11 +117,11 @@ INLINE float_columns float_columns_of(const dequantizing_block *block, int vecto
 
 /* Multiplies and adds apart, so that targets with no fused multiply-add round alike. */
 INLINE void store_floats(char *to, const vi32 *sums, int vectors, const float_columns *common, float input_scale,
-                         size_t count) {
+                         size_t count, bool clamps) {
   EACH(v, vectors) {
     size_t at = v * LANES;
     if (at >= count) break;
     vf32 x = f32_from_i32(sums[v]) * (common->scales[v] * input_scale) + common->biases[v];
-    f32_store_up_to((float *)to + at, f32_clamp(x, common->low, common->high), count - at);
+    f32_store_up_to((float *)to + at, clamps ? f32_clamp(x, common->low, common->high) : x, count - at);
   }
 }

@@ -15,20 +15,21 @@ from armrt.ir.tensor import FLOAT32, INT32, Array, TensorType
 def _tables(length: int) -> Array:
     """The parameters that micro/fourier.c describes."""
     size = length // 2
-    passes, bins = size.bit_length() - 1, np.arange(size + 1)
+    passes, bins = size.bit_length() - 1, np.arange(size // 2 + 1)
     places = np.arange(size, dtype=INT32).reshape((2,) * passes).T.ravel()  # each with its bits reversed
-    angles = -2 * np.pi * bins / length
-    twiddles = [wave(angles).astype(FLOAT32).view(INT32) for wave in (np.cos, np.sin)]
-    sources = np.stack([places[bins % size], places[-bins % size], *twiddles], axis=1)
+    angles = -2 * np.pi * np.arange(size) / length
+    twiddles = [wave(angles).astype(FLOAT32) for wave in (np.cos, np.sin)]
+    halves = [(wave[bins] / 2).view(INT32) for wave in twiddles]
+    sources = np.stack([places[bins % size], places[-bins % size], *halves], axis=1)
     pairs = bins[: size // 2]
-    by_pass = [wave[pairs >> done << (done + 1)] for done in range(passes) for wave in twiddles]
+    by_pass = [wave[pairs >> done << (done + 1)].view(INT32) for done in range(passes) for wave in twiddles]
     return np.concatenate([sources.ravel(), *by_pass])
 
 
 def _parameters(length: int) -> Value:
     """A lazy constant, so that the tables are held to the limits before they are built."""
     size = length // 2
-    tensor = TensorType((4 * (size + 1) + size * (size.bit_length() - 1),), INT32)
+    tensor = TensorType((4 * (size // 2 + 1) + size * (size.bit_length() - 1),), INT32)
     tables = Constant.derived(_tables, (length,), (), tensor.nbytes, tensor.size)
     return Value(tensor, constant=tables)
 

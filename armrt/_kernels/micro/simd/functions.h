@@ -50,16 +50,19 @@ INLINE vf32 f32_expm1_negative(vf32 x) {
   return f32_fma(parts.power, parts.fraction, parts.power - 1);
 }
 
+/* 2^r for |r| <= 1/2, from pairs of terms, which wait for each other less than in Horner's rule. */
+INLINE vf32 f32_exp2_fraction(vf32 r) {
+  const vf32 square = r * r, low = POLYNOMIAL(r, 0.693146978f, 1), middle = POLYNOMIAL(r, 0.0555073375f, 0.240222421f);
+  return f32_fma(f32_fma(POLYNOMIAL(r, 0.00132647274f, 0.00967151297f), square, middle), square, low);
+}
+
 /* Networks apply this to whole feature maps, so it has a shorter exp of its own, in base 2. The error of that grows
  * with -x, to a few parts in a million of the tiniest results. */
 INLINE vf32 f32_sigmoid(vf32 x) {
   const vf32 rounder = f32_splat(0x1.8p23f + 127), slope = f32_splat(-1.44269504f);
   x = f32_clamp(x, f32_splat(-88.3f), f32_splat(88));
   const vf32 biased = f32_fma(x, slope, rounder), r = f32_fma(x, slope, rounder - biased);
-  /* 2^r for |r| <= 1/2, from pairs of terms, which wait for each other less than in Horner's rule. */
-  const vf32 square = r * r, low = POLYNOMIAL(r, 0.693146978f, 1), middle = POLYNOMIAL(r, 0.0555073375f, 0.240222421f);
-  const vf32 fraction = f32_fma(f32_fma(POLYNOMIAL(r, 0.00132647274f, 0.00967151297f), square, middle), square, low);
-  return f32_reciprocal(f32_fma((vf32)((vu32)biased << 23), fraction, f32_splat(1)));
+  return f32_reciprocal(f32_fma((vf32)((vu32)biased << 23), f32_exp2_fraction(r), f32_splat(1)));
 }
 
 INLINE vf32 f32_tanh(vf32 x) {
@@ -72,6 +75,15 @@ INLINE vf32 f32_erf(vf32 x) {
   vf32 slope = POLYNOMIAL(a, -4.07036702e-05f, 0.000380968643f, -0.0012516536f, -0.00020584885f, 0.0193218136f,
                           -0.102814446f, -0.636616491f, -1.12837921f); /* log(erfc(a)) / a, up to 4 */
   return f32_with_sign_of(f32_abs(f32_expm1_negative(slope * a)), x);
+}
+
+/* x * (1 + erf(x / sqrt(2))) / 2, in two thirds of the steps that f32_erf would take. */
+INLINE vf32 f32_gelu(vf32 x) {
+  const vf32 rounder = f32_splat(0x1.8p23f + 126), half = f32_splat(.5f), a = f32_at_most(f32_abs(x), f32_splat(5.65f));
+  const vf32 slope = POLYNOMIAL(a, -3.67018645e-06f, 4.85801426e-05f, -0.000225719305f, -5.2498633e-05f, 0.00696887117f,
+                                -0.052442536f, -0.459221727f, -1.15110414f); /* log2(erfc(a / sqrt(2))) / a */
+  const vf32 biased = f32_fma(a, slope, rounder), fraction = f32_exp2_fraction(f32_fma(a, slope, rounder - biased));
+  return x * (half + f32_with_sign_of(f32_fma(-(vf32)((vu32)biased << 23), fraction, half), x));
 }
 
 INLINE vf32 f32_log(vf32 x) {
