@@ -109,12 +109,12 @@ typedef struct {
   bool is_plain;
 } variant;
 
-/* Makes the compiler finish two rows before it begins the next two. It would begin them all, and spill. */
-INLINE void finish_rows(vf32 *totals) {
+/* Makes the compiler finish a row before it begins the next. It would begin them all, and spill. */
+INLINE void finish_row(vf32 *total) {
 #ifdef SIMD_NEON
-  __asm__ volatile("" : "+w"(totals[0]), "+w"(totals[1])::"memory");
+  __asm__ volatile("" : "+w"(*total)::"memory");
 #else
-  (void)totals;
+  (void)total;
 #endif
 }
 
@@ -145,7 +145,8 @@ INLINE void add_products(vf32 *totals, int rows, const block_job *job, variant k
             totals[row] =
                 f32_fma(scaled(sums[i], scale, reloads ? &unbias : NULL), f32_splat(inputs[row].scale), totals[row]);
           }
-          if (rows > 2 && (group + 1) * together % 2 == 0) finish_rows(totals + (group + 1) * together - 2);
+          if (rows > 2)
+            EACH(i, together) finish_row(totals + group * together + i);
         }
     }
   }
