@@ -1,4 +1,4 @@
-"""Moves a float32 graph to half precision where that pays: in and between convolutions and matmuls.
+"""Moves a float32 graph to half precision where that pays: in and between convolutions, matmuls and attention.
 
 Means, norms, softmax and the like still read and write float32, so their sums cannot overflow.
 """
@@ -10,7 +10,21 @@ from dataclasses import replace
 from functools import cache
 
 from armrt.ir.graph import Graph, Node, Op, Value, label
-from armrt.ir.primitives import Concat, Conv, Fused, Map, MatMul, Pad, Pool, Reshape, Resize, Slice, Transpose, convert
+from armrt.ir.primitives import (
+    Attention,
+    Concat,
+    Conv,
+    Fused,
+    Map,
+    MatMul,
+    Pad,
+    Pool,
+    Reshape,
+    Resize,
+    Slice,
+    Transpose,
+    convert,
+)
 from armrt.ir.primitives.elementwise import anchor_of
 from armrt.ir.primitives.expression import operand
 from armrt.ir.tensor import FLOAT16, FLOAT32
@@ -71,6 +85,9 @@ def use_half_precision(graph: Graph) -> None:
             continue
         if _is_float_product(node) or moves_halves(node):
             inputs = [converted(x, FLOAT16, None) for x in inputs]
+            op = _storing_half(op, inputs)
+        elif isinstance(op, Attention) and all(x.dtype == FLOAT16 for x in inputs[:3]):  # a cache stays as it is
+            inputs[3:] = map(restored, node.inputs[3:])
             op = _storing_half(op, inputs)
         elif isinstance(op, Map):
             op = _storing_half(op, inputs) if op.dtype == FLOAT32 and node.outputs[0] in multiplied else op

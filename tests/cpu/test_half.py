@@ -5,9 +5,10 @@ import armrt
 from armrt import layers
 from armrt.cpu.machine import kernels_of
 from armrt.ir.graph import constant
-from armrt.ir.primitives import convert
+from armrt.ir.primitives import Attention, convert
 from armrt.ir.tensor import FLOAT16
 from support.engines import graph_of
+from support.models import normal
 
 
 def block(x):
@@ -89,3 +90,21 @@ def test_layers_between_products_stay_in_half_precision(cpu_engine, layer, chann
     cpu_engine.check(build, x, precision="fp16", tolerance=3e-3)
     placement = cpu_engine.compile(graph_of(build, x)[0], precision="fp16").placement
     assert sum(step.op == "map" for step in placement) <= 2  # to halves at the start, and back at the end
+
+
+@pytest.mark.parametrize(("queries", "keys", "size", "value_size"), [(1, 1, 1, 1), (19, 13, 11, 15), (5, 100, 16, 8)])
+@pytest.mark.parametrize("window", [(-1, -1), (7, 0)])
+def test_attention(cpu_engine, queries, keys, size, value_size, window):
+    shapes = (2, queries, 4, size), (2, 2, keys, size), (2, 2, keys, value_size)
+    q, k, v = (normal(*shape, seed=seed).astype(np.float16) for seed, shape in enumerate(shapes))
+    mask = np.where(normal(2, 1, queries, keys) > 1, np.finfo(np.float32).min, np.float32(0))
+    op = Attention(size**-0.5, window=window, has_mask=True, zero_if_masked=True)
+    cpu_engine.check(op, q, k, v, mask, precision="fp16", tolerance=4e-3)
+    placement = cpu_engine.compile(graph_of(op, q, k, v, mask)[0], precision="fp16").placement
+    precision = "f16" if "gemm_f16" in kernels_of(cpu_engine.target) else "f32"
+    assert any(f"attention_{precision}" in step.kernel for step in placement)
+
+
+def test_attention_over_many_large_values_does_not_overflow(cpu_engine):
+    q, k, v = np.zeros((1, 9, 1, 2), FLOAT16), np.zeros((1, 1, 300, 2), FLOAT16), np.full((1, 1, 300, 2), 6e4, FLOAT16)
+    cpu_engine.check(Attention(1), q, k, v, precision="fp16", tolerance=2e-2)

@@ -7,11 +7,11 @@ from .step cimport Machine, Work, divide_up, micro, split
 
 cdef extern from "micro/attention.h" nogil:
     ctypedef struct attention_job:
-        const float *queries
-        const float *keys
-        const float *values
+        const void *queries
+        const void *keys
+        const void *values
         const float *mask
-        float *output
+        void *output
         float *scratch
         size_t first_row, rows, heads, size, value_size
         size_t query_stride, key_stride, value_stride, output_stride
@@ -39,7 +39,7 @@ cdef struct Scores:  # a shape, or its strides
 
 
 cdef struct Settings:
-    Py_ssize_t attend
+    Py_ssize_t attend, itemsize
     Scores scores, mask
     Py_ssize_t groups, size, value_size
     Strides key_strides, value_strides
@@ -86,10 +86,8 @@ cdef inline void find_keys(
         job.last_seen = position + <int64_t>given.after
 
 
-cdef inline const float *group_in(
-    const char *tensor, const Strides *strides, Py_ssize_t sequence, Py_ssize_t group
-) noexcept nogil:
-    return <const float *>tensor + sequence * strides.batch + group * strides.group
+cdef inline Py_ssize_t start_of(const Strides *strides, Py_ssize_t sequence, Py_ssize_t group) noexcept nogil:
+    return sequence * strides.batch + group * strides.group
 
 
 cdef inline int task(const void *arguments, char *const *operands, Py_ssize_t index, char *scratch) noexcept nogil:
@@ -110,14 +108,14 @@ cdef inline int task(const void *arguments, char *const *operands, Py_ssize_t in
         sequence, group = unit // plan.tiles // given.groups, unit // plan.tiles % given.groups
         head, first_row = group * job.heads, unit % plan.tiles * tile
         job.first_row, job.rows = first_row, min(tile, plan.group_rows - first_row)
-        job.keys = group_in(operands[<int>KEYS], &given.key_strides, sequence, group)
-        job.values = group_in(operands[<int>VALUES], &given.value_strides, sequence, group)
+        job.keys = operands[<int>KEYS] + start_of(&given.key_strides, sequence, group) * given.itemsize
+        job.values = operands[<int>VALUES] + start_of(&given.value_strides, sequence, group) * given.itemsize
         if given.has_mask:
             job.mask = <const float *>operands[<int>MASK] + sequence * plan.mask_strides.batch
             job.mask += head * plan.mask_strides.heads
         head += sequence * given.scores.queries * heads
-        job.queries = <const float *>operands[<int>QUERIES] + head * given.size
-        job.output = <float *>operands[<int>RESULT] + head * given.value_size
+        job.queries = operands[<int>QUERIES] + head * given.size * given.itemsize
+        job.output = operands[<int>RESULT] + head * given.value_size * given.itemsize
         find_keys(&job, given, <const int32_t *>operands[<int>SPANS], sequence)
         (<attention_function>micro(given.attend).function)(&job)
     return 0

@@ -9,9 +9,10 @@
  * Row r is head `r % heads` of the group, for query `r / heads`. Pointers are to the group's first head, and strides
  * are in elements. The scratch holds `rows * (size + value_size + 2 * columns)` floats, by the kernel's geometry. */
 typedef struct {
-  const float *queries, *keys, *values;
+  const void *queries, *keys, *values; /* in the kernel's precision, as the output is */
   const float *mask; /* to add to the scores, or NULL */
-  float *output, *scratch;
+  void *output;
+  float *scratch;
   size_t first_row, rows, heads, size, value_size;
   size_t query_stride, key_stride, value_stride, output_stride;
   size_t mask_head_stride, mask_query_stride, mask_key_stride;

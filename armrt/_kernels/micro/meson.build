@@ -8,6 +8,7 @@ integer_products = ['gemm_i8', 'depthwise_i8', 'blockwise']
 every_target += integer_products + ['map_i8', 'pool_i8', 'stage_i8']
 vector_targets = every_target + ['gemm_i16', 'winograd_i8']
 half_precision = ['gemm_f16', 'gemm_f16_in_order', 'depthwise_f16', 'map_f16', 'pool_f16', 'resize_f16', 'winograd_f16']
+half_precision += ['attention_f16']
 
 # zig spells features its own way, so a cross file may replace these flags.
 dot_flags = meson.get_external_property('neon_dot_flags', ['-march=armv8.2-a+dotprod+fp16'])
@@ -20,7 +21,7 @@ scalar_flags = meson.get_compiler('c').get_supported_arguments('-Wno-pass-failed
 targets = [['scalar', scalar_flags, every_target + ['map_scalar', 'float64']]] + {
   'x86_64': [['avx2', ['-DSIMD_AVX2', '-mavx2', '-mfma', '-mf16c'], vector_targets + ['map_scalar', 'gemm_i7']]],
   'aarch64': [
-    ['neon', ['-DSIMD_NEON'], vector_targets + ['gemm_in_order']],
+    ['neon', ['-DSIMD_NEON'], vector_targets + ['gemm_in_order', 'gemm_i8_a53']],
     ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products + ['gemm_i8_in_order'] + half_precision],
     ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, ['gemm_i8', 'blockwise']],
   ],

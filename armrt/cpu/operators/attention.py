@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from armrt._support.limits import MOST_ELEMENTS
+from armrt.cpu.epilogue import take_half_store
 from armrt.cpu.lowering import ABSENT, Layer, as_float32, launch, lowers
 from armrt.ir.graph import Value, constant
-from armrt.ir.primitives import Attention, Rotary
+from armrt.ir.primitives import Attention, Rotary, convert
 from armrt.ir.primitives.attention import OUTSIDE_ROTARY_TABLE
-from armrt.ir.tensor import FLOAT32, Shape
+from armrt.ir.tensor import FLOAT16, FLOAT32, Shape, TensorType
 
 _SCORE_AXES = ("batch", "heads", "queries", "keys")
 
@@ -20,12 +21,14 @@ def _strides(x: Value, axes: Shape) -> dict[str, int]:
 
 @lowers(Attention)
 def attention(op: Attention, layer: Layer) -> Value:
-    q, k, v = map(as_float32, layer.inputs[:3])
+    name, dtype = ("attention_f16", FLOAT16) if take_half_store(layer) else ("attention_f32", FLOAT32)
+    q, k, v = (convert(x, dtype) for x in layer.inputs[:3])
     mask, spans = as_float32(layer.inputs[3]) if op.has_mask else ABSENT, layer.inputs[-1] if op.has_spans else ABSENT
     batch, queries, heads, size = q.shape
     groups, keys = (k.shape[axis] for axis in op.key_axes[1:3])
     settings = {
-        "attend": layer.machine.number_of("attention_f32"),
+        "attend": layer.machine.number_of(name),
+        "itemsize": dtype.itemsize,
         "scores": dict(zip(_SCORE_AXES, (batch, heads, queries, keys), strict=True)),
         "mask": dict(zip(_SCORE_AXES, mask.shape if op.has_mask else (1,) * 4, strict=True)),
         "groups": groups,
@@ -39,7 +42,7 @@ def attention(op: Attention, layer: Layer) -> Value:
         "has_spans": op.has_spans,
         "zero_if_masked": op.zero_if_masked,
     }
-    step = launch("attention", settings, str(layer.machine.kernels["attention_f32"]), layer.outputs)
+    step = launch("attention", settings, str(layer.machine.kernels[name]), [TensorType(layer.outputs[0].shape, dtype)])
     return step(constant([op.scale, op.softcap], FLOAT32), q, k, v, mask, spans)
 
 

@@ -16,6 +16,9 @@ typedef vf32 vfloat;
 #define float_load_some f32_load_some
 #define float_store_some f32_store_some
 
+INLINE vf32 float_widened(vfloat x, int part) { return (void)part, x; }
+INLINE vfloat float_narrowed(const vf32 *parts) { return *parts; }
+
 #else
 
 #define FLOAT_NAME(prefix, suffix) prefix "_f16" suffix
@@ -26,6 +29,10 @@ typedef float16x8_t vfloat;
 #define float_fma(a, b, c) vfmaq_f16(c, a, b)
 #define float_at_least vmaxq_f16
 #define float_at_most vminq_f16
+
+/* To and from the FLOAT_PARTS vectors of float32 that hold the same lanes. */
+INLINE vf32 float_widened(vfloat x, int part) { return part ? vcvt_high_f32_f16(x) : vcvt_f32_f16(vget_low_f16(x)); }
+INLINE vfloat float_narrowed(const vf32 *parts) { return vcvt_high_f16_f32(vcvt_f16_f32(parts[0]), parts[1]); }
 
 /* Pairs of halves travel as floats, and an odd one by itself. */
 INLINE vfloat float_load_some(const element *from, size_t count) {
@@ -41,6 +48,8 @@ INLINE void float_store_some(element *to, vfloat x, size_t count) {
 }
 
 #endif
+
+enum { FLOAT_PARTS = FLOAT_LANES / LANES };
 
 INLINE vfloat float_load(const element *from) {
   vfloat x;
