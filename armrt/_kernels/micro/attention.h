@@ -10,7 +10,7 @@
  * are in elements. The scratch holds `rows * (size + value_size + 2 * columns)` floats, by the kernel's geometry. */
 typedef struct {
   const void *queries, *keys, *values; /* in the kernel's precision, as the output is */
-  const float *mask; /* to add to the scores, or NULL */
+  const float *mask;                   /* to add to the scores, or NULL */
   void *output;
   float *scratch;
   size_t first_row, rows, heads, size, value_size;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from armrt.cpu.gemm import Operands, Product, Staging, padded_as
@@ -14,10 +15,10 @@ from armrt.cpu.quantized.operands import LONGEST_SUM, Weights, is_quantized, sca
 from armrt.cpu.quantized.signs import signed
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Op, Value, constant
-from armrt.ir.primitives import Concat, Conv, DynamicMatMul, MatMul, Reinterpret, Reshape, Slice, Transpose, elementwise
+from armrt.ir.primitives import Concat, Conv, DynamicMatMul, MatMul, Reinterpret, Reshape, Slice, Transpose
 from armrt.ir.primitives.movement import broadcast_steps
 from armrt.ir.sizes import is_dynamic
-from armrt.ir.tensor import INT8, INT32, UINT8, Quant, Shape, TensorType
+from armrt.ir.tensor import INT8, INT32, UINT8, Array, Quant, Shape, TensorType
 
 _ROW_QUANTIZATION_BYTES = 8
 _FEWEST_SEVEN_BIT_COLUMNS = 32  # that kernel also adds up each row of its input
@@ -69,9 +70,17 @@ def _has_seven_bits(product: Product, weights: Weights, machine: Machine) -> boo
     return highest - lowest <= 128 and product.shape.columns >= _FEWEST_SEVEN_BIT_COLUMNS
 
 
-@remembered
-def _raised(weights: Value, amount: int) -> Value:
-    return Reinterpret(INT8)(elementwise(lambda weight: weight + amount, weights, dtype=UINT8))
+class _Raised(Op):
+    """Adds to constant int8 weights. The results wrap, to be read as unsigned."""
+
+    amount: int
+    on_stored = True
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        return inputs
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [(inputs[0].view(UINT8) + UINT8.type(self.amount % 256)).view(INT8)]
 
 
 def _staging(product: Product, kernel: MicroKernel, machine: Machine, is_centred: bool) -> Staging:
@@ -95,7 +104,7 @@ def _multiply(layer: Layer, product: Product, weights: Weights) -> Value:
     shared_zero = weights.shared_zero
     if _has_seven_bits(product, weights, machine):
         kernel, is_centred, lowest = machine.kernels["gemm_i7"], False, weights.extremes[0]
-        product, shared_zero = product._replace(weights=_raised(product.weights, -lowest)), shared_zero - lowest
+        product, shared_zero = product._replace(weights=_Raised(-lowest)(product.weights)), shared_zero - lowest
     sums = sums_of(layer, x, weights, is_centred)
     if sums.offsets.shape[0] != 1:
         sums = replace(sums, offsets=_for_each_image(sums.offsets, layer))

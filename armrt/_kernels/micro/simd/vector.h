@@ -34,7 +34,8 @@
 /* Hides a pointer's history, so that the compiler steps it rather than keep every multiple of its stride. */
 #define KEEP_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 
-/* Hides that the next load repeats an earlier one. Load pipes have time to spare, where a copy would take a vector pipe. */
+/* Hides that the next load repeats an earlier one. Load pipes have time to spare, where a copy would take a vector
+ * pipe. */
 #define LOAD_AFRESH(pointer) __asm__ volatile("" : "+r"(pointer))
 
 #if defined(SIMD_NEON)
