@@ -138,7 +138,8 @@ def _with_addends(layer: Layer, sums: Sums, finishing: Finishing, groups: int) -
         return finishing
     if rows < _FEWEST_FLOAT_ROWS or weights.type.size != sums.weights.depth * sums.weights.outputs:
         return finishing
-    data = _in_floats(sums, *finishing.rows, finishing.shift, finishing.output_zero, groups)
+    starts, multipliers = finishing.rows
+    data = _in_floats(sums, starts, multipliers, finishing.shift, finishing.output_zero, groups)
     return finishing._replace(rows=data, has_addends=True)
 
 

@@ -31,6 +31,10 @@ class FloatForm(NamedTuple):
     is_exact: Array
 
 
+def _bits(numbers: Array) -> Array:
+    return numbers.astype(FLOAT32).view(INT32)
+
+
 def _allowed_offsets(scales: Array, rounded: Array, zero_point: int) -> tuple[Array, Array]:
     """The open interval of offsets with which the `rounded` scales have the same thresholds as the true ones."""
     halves, lowest, highest = np.arange(-127.5, 127) - zero_point, [], []
@@ -83,5 +87,5 @@ def float_form(scales: Array, bias: Array, lowest: Array, highest: Array, zero_p
     is_exact = (above < excess - whole) & (excess - whole < below) & (scales <= 1) & (np.maximum(-least, most) < 32767)
 
     addends = _ROUNDER + np.where(is_constant, np.clip(least, -128, 127), zero_point - whole)
-    words = (x.astype(FLOAT32).view(INT32) for x in (starts, rounded * ~is_constant, addends))
-    return FloatForm(*words, (is_exact | is_constant) & (slack >= 0) & (addends != 0))
+    is_usable = (is_exact | is_constant) & (slack >= 0) & (addends != 0)  # an addend of 0 marks an integer block
+    return FloatForm(_bits(starts), _bits(rounded * ~is_constant), _bits(addends), is_usable)
