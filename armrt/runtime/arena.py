@@ -30,7 +30,7 @@ class Arena(engine.Arena):
         self._hold(None)
         try:
             if self._memory is None:
-                self._memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
+                self._memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)  # quicker than faults
             else:
                 self._memory.resize(nbytes)
         except OSError as error:
