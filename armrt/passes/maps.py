@@ -8,13 +8,13 @@ import numpy as np
 
 from armrt._support.collector import memoized
 from armrt.ir.graph import Node, Value
-from armrt.ir.primitives import Map
+from armrt.ir.primitives import Conv, Map, Transpose
 from armrt.ir.primitives.elementwise import broadcast_shapes, kind_of
 from armrt.ir.primitives.expression import Expr, call, literal, number, operand, substitute, walk
 from armrt.ir.sizes import typical
 from armrt.ir.tensor import BOOL, FLOAT32, FLOAT64, INT64, TensorType
 from armrt.passes.algebra import simplify
-from armrt.passes.rewrite import Uses, rule
+from armrt.passes.rewrite import Uses, only_input, rule
 from armrt.passes.view import moves_freely, reshape
 
 MOST_INPUTS = 6
@@ -96,6 +96,12 @@ def _share_a_table(node: Node, inner: Node) -> bool:
     return _is_byte(source) and _is_byte(between) and {*inner.inputs, *node.inputs} == {source, between}
 
 
+def _is_residual_sum(node: Node, uses: Uses) -> bool:
+    """A convolution does such a sum for nothing. Merged with further tensors it could not, and all would stay alive."""
+    is_sum = isinstance(node.op, Map) and node.op.expr is operand(0) + operand(1)
+    return is_sum and any(isinstance((only_input(x, Transpose) or x).op, Conv) and uses[x] == 1 for x in node.inputs)
+
+
 @rule(Map)
 def merge(op: Map, node: Node, uses: Uses) -> Value | None:
     """Takes in a map that feeds only this one, where storing its result would have changed nothing.
@@ -115,6 +121,8 @@ def merge(op: Map, node: Node, uses: Uses) -> Value | None:
         expr = _with_terms(op.expr, tuple(result if x is value else t for x, t in zip(inputs, terms, strict=True)))
         largest = max(value.node.inputs, key=lambda x: typical(x.type.size))
         merged, inputs = tidy_map(op, expr, [largest if x is value else x for x in inputs])
+        if sum(x.shape == value.shape for x in inputs) > 2 and _is_residual_sum(value.node, uses):
+            continue
         if len(inputs) <= MOST_INPUTS and len(walk(merged.expr)) <= MOST_PARTS:
             return reshape(merged(*inputs), node.outputs[0].shape)
     return None

@@ -210,6 +210,14 @@ def test_inverse_conversions_cancel(narrow, wide):
     assert optimized(lambda x: convert(convert(x, wide), narrow), TensorType((5,), narrow)) == []
 
 
+def test_residual_sums_of_parallel_branches_stay_with_their_convolutions():
+    def build(x):
+        left, right = (add(conv(branch), branch) for branch in (relu(x), conv(relu(x))))
+        return add(left, right)
+
+    assert max(len(node.inputs) for node in optimized(build)) == 2
+
+
 def test_a_table_keeps_the_rounding_between_its_maps():
     def build(x):
         root = elementwise(lambda a: call("sqrt", a), x, dtype=INT8, quant=OTHER)  # NaN for half the values
