@@ -30,10 +30,10 @@ from armrt.ir.tensor import FLOAT32, Array, Shape, Spec, TensorType
 from armrt.passes.outputs import with_own_outputs
 from armrt.passes.rewrite import Rule
 from armrt.runtime.native import Native
-from armrt.runtime.variant import Variant
 
 if TYPE_CHECKING:
     from armrt.compiler.placement import Placer
+    from armrt.runtime.variant import Variant
 
 
 @dataclass(eq=False, repr=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,9 @@ from armrt.runtime.arguments import fits, fixed_shape
 from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 from armrt.runtime.native import Native
 from armrt.runtime.source import Source
-from armrt.runtime.variant import Variant
+
+if TYPE_CHECKING:
+    from armrt.runtime.variant import Variant
 
 Shapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 

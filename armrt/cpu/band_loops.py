@@ -107,6 +107,5 @@ def _is_band(x: Value) -> bool:
 
 
 def loop_over_bands(graph: Graph, machine: Machine) -> None:
-    if graph.is_dynamic:
-        chains = find_chains(graph, machine, lambda x: is_dynamic(x.shape) and not _is_band(x))
-        replace_chains(graph, (x for chain in chains for x in _divided(chain)), lambda x: _as_loop(x, machine))
+    chains = find_chains(graph, machine, lambda x: is_dynamic(x.shape) and not _is_band(x))
+    replace_chains(graph, (x for chain in chains for x in _divided(chain)), lambda x: _as_loop(x, machine))

@@ -4,6 +4,8 @@ Networks repeat their layers, so a node is lowered on stand-ins for its inputs, 
 results serves every node like it.
 """
 
+# ruff: noqa: PLC0415 - a load imports only the stages that its model needs
+
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
@@ -13,9 +15,7 @@ import numpy as np
 
 from armrt._support.tuples import NamedTuple
 from armrt.backend import Step
-from armrt.cpu.band_loops import loop_over_bands
 from armrt.cpu.depth_first import run_depth_first
-from armrt.cpu.half import use_half_precision
 from armrt.cpu.lowering import ABSENT, Launch, lowered, takes_epilogue
 from armrt.cpu.machine import Machine
 from armrt.cpu.simplify import simplify
@@ -37,8 +37,13 @@ def lower(graph: Graph, machine: Machine) -> Graph:
     """
     simplify(graph)
     fuse_epilogues(graph, lambda fused, inputs: takes_epilogue(fused))
-    loop_over_bands(graph, machine)
+    if graph.is_dynamic:
+        from armrt.cpu.band_loops import loop_over_bands
+
+        loop_over_bands(graph, machine)
     if machine.uses_half:
+        from armrt.cpu.half import use_half_precision
+
         use_half_precision(graph)
     run_depth_first(graph, machine)
     library = _Library(machine)

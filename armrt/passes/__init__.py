@@ -3,7 +3,7 @@
 This package may import `ir` and what lies below it.
 """
 
-# ruff: noqa: PLC0415 - passes for transformers are imported only for them
+# ruff: noqa: PLC0415 - a pass is imported only for a graph that needs it
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from armrt.ir.graph import Graph
 from armrt.ir.primitives import If, While
 from armrt.passes import affine, conversions, maps, movement, normalization, windows
 from armrt.passes.duplicates import remove_duplicates
-from armrt.passes.layout import settle_layout
 from armrt.passes.rewrite import Rule, rewrite
 from armrt.passes.spellings import respell
 
@@ -40,7 +39,10 @@ def optimize(graph: Graph, fusions: Sequence[Rule] = ()) -> None:
     _simplify(graph)
     if fusions and rewrite(graph, fusions, once=True):
         _simplify(graph)
-    if settle_layout(graph):
+    if _has(graph, "transpose"):
+        from armrt.passes.layout import settle_layout
+
+        settle_layout(graph)
         _simplify(graph)
     respell(graph)
     for node in graph.nodes():

@@ -33,16 +33,13 @@ _ORDER_FREE = (
 )
 
 
-def settle_layout(graph: Graph) -> bool:
-    """Changes a graph in place. Returns whether it had a transpose to work on."""
+def settle_layout(graph: Graph) -> None:
+    """Changes a graph in place."""
     nodes = graph.nodes()
-    if not any(isinstance(node.op, primitives.Transpose) for node in nodes):
-        return False
     layout = _Layout(graph, nodes)
     for node in nodes:
         layout.visit(node)
     graph.outputs = [layout.real(x) for x in graph.outputs]
-    return True
 
 
 def _laid_out_inputs(node: Node) -> Sequence[Value]:

@@ -6,6 +6,7 @@ import pytest
 from armrt import passes
 from armrt.ir.calls import copy_of
 from armrt.ir.primitives.control import evaluate_graph
+from armrt.passes.layout import settle_layout
 from armrt.passes.order import schedule
 from armrt.passes.rewrite import rewrite
 from support.random_graphs import peak_bytes, random_graph, random_inputs
@@ -13,7 +14,7 @@ from support.random_graphs import peak_bytes, random_graph, random_inputs
 PASSES = {
     "optimize": passes.optimize,
     "duplicates": passes.remove_duplicates,
-    "layout": passes.settle_layout,
+    "layout": settle_layout,
     "spellings": passes.respell,
     "maps": lambda graph: rewrite(graph, [passes.maps.tidy, passes.maps.merge]),
     **{
