@@ -41,8 +41,7 @@ class Slot:
 
     def write(self, blueprint: Blueprint) -> Blueprint | None:
         """Stores a blueprint, now and as it grows. Gives one that runs from the entry, if there is an entry yet."""
-        if not blueprint.is_complete:
-            blueprint.on_growth = self._write
+        blueprint.on_growth = self._write
         data = self._write(blueprint)
         return None if data is None else self._blueprint(data)
 
@@ -72,8 +71,7 @@ class Slot:
             (self._file if location is None else self._file.companions[location]).detach(reader.block(block).data)
         description, variants = reader.description(index["description"]), list(map(reader.native, index["variants"]))
         blueprint = Blueprint(description, variants, self._memory_limit, self._make_compiler, not index["copies"])
-        if not blueprint.is_complete:
-            blueprint.on_growth = self._write
+        blueprint.on_growth = self._write
         return blueprint
 
     def _has_companion(self, location: str, expected: bytes) -> bool:

@@ -207,25 +207,32 @@ class Model(Caller):
         variants: Sequence[Variant] | None = None,
     ) -> Any:
         """Runs the first variant that takes the inputs, or prepares it if there are none. It may compile one."""
+        blueprint, is_call = self._blueprint, variants is None
         if variants is None:
-            variants = [*(variant for variant, _ in reversed(self._runners.values())), *self._blueprint.variants]
+            variants = [*reversed(self._kept()), *blueprint.variants, *blueprint.candidates]
         known = {id(x): x for x in variants}
         for variant in (*known.values(), None):
-            if (chosen := variant or self._blueprint.compile(shapes, inputs)) is None:
+            if (chosen := variant or blueprint.compile(shapes, inputs)) is None:
                 return None
             runner = self._runner_of(chosen)
             results = runner.prepare(shapes) if inputs is None else runner.run(inputs, outputs)
             if results is not None:
-                self._runners[id(chosen)] = self._runners.pop(id(chosen))
+                blueprint.confirm(chosen, stores=is_call)
+                others = {id(x): self._runners[id(x)] for x in self._kept() if x is not chosen}
+                self._runners = {**others, id(chosen): (chosen, runner)}
                 self._program = None if self._carried else runner.program
                 return results
         raise UnsupportedError("the model's form depends on a value that is not the same each time it is computed")
 
+    def _kept(self) -> list[Variant]:
+        """The variants that have runners, less those that the blueprint has dropped."""
+        kept = set(map(id, self._blueprint.variants))
+        return [x for x, _ in self._runners.values() if id(x) in kept]
+
     def _runner_of(self, variant: Variant) -> Runner:
         if id(variant) not in self._runners:
-            kept = set(map(id, self._blueprint.variants))
             self._arena.count_other(self._blueprint.weight_bytes + 2 * sum(x.nbytes for x in self._state))
-            others = {key: pair for key, pair in self._runners.items() if key in kept}
+            others = {id(x): self._runners[id(x)] for x in self._kept()}
             self._runners = {id(variant): (variant, variant.start(self._arena)), **others}
         return self._runners[id(variant)][1]
 

@@ -406,3 +406,34 @@ def test_processes_fill_the_cache_at_once_and_the_next_imports_little(api, tmp_p
     assert total == "16384.0"
     heavy = (*(f"armrt.{name}" for name in HEAVY), "google", "tqdm", "logging", "hashlib")
     assert not [name for name in modules if name.startswith(heavy)]
+
+
+NAMED_ALIKE = "(float[n] a, float[n] b, float[n] c) => (float[m] y) { ab = Add(a, b) y = Concat<axis=0>(ab, c) }"
+
+
+def lengths(model, *sizes):
+    return len(model(*(np.ones(size, np.float32) for size in sizes)))
+
+
+def test_unequal_sizes_that_a_file_names_alike_are_compiled_for_once(compiled):
+    """Moonshine's users pass an empty past as a batch of 0."""
+    source = model_of(NAMED_ALIKE).SerializeToString()
+    model, calls = armrt.load(source), [(2, 2, 0), (1, 3, 3), (4, 4, 4)]
+    assert [lengths(model, *sizes) for sizes in calls] == [2, 6, 8]
+    assert compiled()
+    for same in (model, armrt.load(source)):
+        assert [lengths(same, *sizes) for sizes in calls] == [2, 6, 8]
+    assert not compiled()
+
+
+def test_inputs_that_do_not_fit_leave_the_program_and_its_entry_alone(compiled, folder):
+    model = armrt.load(model_of(NAMED_ALIKE).SerializeToString())
+    before = model._blueprint.variants, [path.read_bytes() for path in entries(folder)]
+    for _ in range(2):
+        compiled()
+        with pytest.raises(armrt.InputError, match="do not broadcast"):
+            lengths(model, 2, 3, 3)
+    assert not compiled()
+    assert lengths(model, 2, 2, 2) == 4
+    assert model._blueprint.variants is before[0]
+    assert [path.read_bytes() for path in entries(folder)] == before[1]

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -55,11 +55,13 @@ class Compiler:
         self.network, self.inputs, self.options = network, inputs, options
         self._backends = start_backends(options)
         self._static: set[Dimension] = set()
+        self._groups: dict[Dimension, Hashable] = {}
 
     def for_network(self, network: Network, inputs: Sequence[Spec] | None = None) -> Compiler:
         """A compiler for a changed form of the same network. It shares the back ends, and so their packed weights."""
         other = copy.copy(self)
         other.network, other.inputs, other._static = network, inputs or self.inputs, set(self._static)
+        other._groups = {}
         return other
 
     @collector_paused()
@@ -147,7 +149,7 @@ class Compiler:
             unranked := [x for x, spec in zip(source.inputs, specs, strict=False) if spec.shape is None]
         ):
             raise NotYetKnown(unranked[0])
-        types, roots = typed_inputs(specs, example, network.shapes, network.dimension_names, static)
+        types, roots = typed_inputs(specs, example, network.shapes, network.dimension_names, static, self._groups)
         origins.update(roots)
         inputs = list(map(Value, types))
 

@@ -44,10 +44,12 @@ def typed_inputs(
     hints: Mapping[str, Shape],
     names: Mapping[str, Sequence[str | None]],
     static: Collection[Dimension],
+    groups: dict[Dimension, Hashable],
 ) -> tuple[list[TensorType], dict[Size, Dimension]]:
     """The types, and where each root comes from. An unknown rank or a `static` dimension is as in the example.
 
-    Dimensions that the file names alike share a root, unless the example shows that they differ.
+    Dimensions that the file names alike share a root, unless an example has shown that they differ. `groups` remembers
+    that from one example to the next, so that each variant takes all that the one before it did.
     """
     types, origins, shared = [], dict[Size, Dimension](), dict[Hashable, Size]()
     for index, spec in enumerate(specs):
@@ -60,13 +62,14 @@ def typed_inputs(
                 shape.append(known[axis] if size is None else size)
                 continue
             name = named[axis] if len(named) == len(declared) and str(named[axis]).strip("?-1 ") else None
-            key = (name, known[axis : axis + 1]) if name else (index, axis)
+            key = (groups.get((index, axis), name), known[axis : axis + 1]) if name else (index, axis)
             if key not in shared:
                 hint = hints.get(spec.name, ())
                 typical = hint[axis] if len(hint) == len(declared) else _typical(spec, len(declared), axis)
                 shown = f"{spec.name}[{axis}]".replace("<", "").replace(">", "")
                 shared[key] = new_root(shown, 0, MOST_ELEMENTS, max(typical, 1))
                 origins[shared[key]] = index, axis
+            groups[index, axis] = name, origins[shared[key]]
             shape.append(shared[key])  # type: ignore[arg-type]
         types.append(TensorType(tuple(shape), spec.dtype, spec.quant))
     return types, origins

@@ -43,7 +43,9 @@ class Blueprint:
         self.variants = tuple(variants)
         """The newest first. It is replaced whole, so it can be read without the lock."""
         self.is_complete = is_complete
-        """Whether one native program takes every valid input, so that running never needs the compiler."""
+        """Whether one native program takes every input, short of unequal sizes that the file names alike."""
+        self.candidates: tuple[Variant, ...] = ()
+        """At most one variant, which will replace the complete one once its inputs have proved valid."""
         self.on_growth: Callable[[Blueprint], object] | None = None
         """It is called, under the lock, when a variant has been added."""
         self.lock = new_lock()
@@ -64,8 +66,18 @@ class Blueprint:
         """Adds a variant that takes these inputs. Without `arrays`, it gives None if their contents are needed."""
         with self.lock:
             variant: Variant | None = self.compiler.compile_for(shapes, arrays)
-            if variant is not None:
-                self.variants = (variant, *self.variants)[: 1 if self.is_complete else _MOST_VARIANTS]
+            if variant is not None and self.is_complete:
+                self.candidates = (variant,)
+            elif variant is not None:
+                self.variants = (variant, *self.variants)[:_MOST_VARIANTS]
                 if self.on_growth:
                     self.on_growth(self)
         return variant
+
+    def confirm(self, variant: Variant, *, stores: bool) -> None:
+        """Notes that a variant has taken its inputs."""
+        if self.candidates and variant is self.candidates[0]:
+            with self.lock:
+                self.variants, self.candidates = (variant,), ()
+                if stores and self.on_growth:
+                    self.on_growth(self)

@@ -52,9 +52,9 @@ def dynamic_model():
 
 
 def test_a_new_shape_neither_reads_the_weights_nor_derives_anything_from_them():
-    model, weights = dynamic_model()
+    model, _ = dynamic_model()
     model(np.ones((2, 64), np.int8))
-    with mock.patch.object(weights, "array", None), mock.patch.object(Constant, "derived", None):
+    with mock.patch.object(Constant, "array", None), mock.patch.object(Constant, "derived", None):
         assert (model(np.full((5, 64), 3, np.int8)) == 0).all()
 
 

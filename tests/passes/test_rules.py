@@ -212,7 +212,7 @@ def test_inverse_conversions_cancel(narrow, wide):
 
 def test_residual_sums_of_parallel_branches_stay_with_their_convolutions():
     def build(x):
-        left, right = (add(conv(branch), branch) for branch in (relu(x), conv(relu(x))))
+        left, right = (add(conv(branch), branch) for branch in (x, relu(x)))
         return add(left, right)
 
     assert max(len(node.inputs) for node in optimized(build)) == 2
