@@ -13,10 +13,11 @@ from armrt.ir.tensor import FLOAT32, FLOATS, Array
 from armrt.passes.maps import is_per_channel, rebuild, tidy_map
 from armrt.passes.patterns import replace_part
 from armrt.passes.rewrite import Uses, rule
-from armrt.passes.rounding import PRODUCTS, can_sum_exactly, small_weights
+from armrt.passes.rounding import PRODUCTS, are_short_fractions
 
 _ORDINARY_SCALE = 2.0**16
 _ORDINARY_WEIGHT = 2.0**40  # a third of float32's exponents, which leaves the rest to the inputs
+_ROUNDING_SHIFT = 2.0**22  # adding a number this large, and taking it away again, is a way to round
 
 
 def _has_float_weights(node: Node) -> bool:
@@ -41,6 +42,8 @@ def _affine_part(expr: Expr, index: int, inputs: Sequence[Value]) -> tuple[Expr,
         other = operands[-1] if operands[0] is found else operands[0]
         if other not in fixed or readers[0].kind != Kind.FLOAT32:
             break
+        if other.name == "number" and abs(other.value) >= _ROUNDING_SHIFT:
+            break
         if name == "mul" or (name == "div" and operands[0] is found):
             scale, shift = call(name, scale, other), call(name, shift, other)
         elif name == "add" or (name == "sub" and operands[0] is found):
@@ -62,18 +65,16 @@ def _per_channel(expr: Expr, inputs: Sequence[Value], channels: int) -> Value:
 
 def _is_within(numbers: Array, limit: float) -> bool:
     """Whether the largest magnitude is from 1 / `limit` to `limit`. A pruned channel may be far smaller."""
-    return 1 / limit <= float(np.abs(numbers).max(initial=0)) <= limit
+    return 1 / limit <= max(float(numbers.max(initial=0)), -float(numbers.min(initial=0))) <= limit
 
 
 def _can_scale(anchor: Node, scales: Array) -> bool:
     """Whether scaled weights give the same sums: they neither overflow nor vanish, nor make exact sums round."""
     if not _is_within(scales, _ORDINARY_SCALE):
         return False
-    weights = small_weights(anchor)
-    if weights is None:
-        return True
+    weights = anchor.inputs[1].type.decode(anchor.inputs[1].array())
     are_powers_of_two = (np.abs(np.frexp(scales)[0]) == 0.5).all()
-    return _is_within(weights, _ORDINARY_WEIGHT) and (are_powers_of_two or not can_sum_exactly(anchor))
+    return _is_within(weights, _ORDINARY_WEIGHT) and (are_powers_of_two or not are_short_fractions(weights))
 
 
 def _folded(anchor: Node, scale: Value | None, shift: Value) -> Value:

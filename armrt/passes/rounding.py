@@ -21,23 +21,17 @@ _SMOOTH = {"add", "sub", "mul", "neg", "abs", "min", "max", "exp", "sigmoid", "t
 _MOST_WEIGHTS_READ = 1 << 14  # reading larger ones would slow a load, and they are learned, not designed
 
 
-def small_weights(product: Node) -> Array | None:
-    """The weights of a convolution or matmul, if they are constant and few enough to be looked at."""
-    weights = product.inputs[1]
-    if weights.constant and weights.type.size <= _MOST_WEIGHTS_READ:
-        return weights.type.decode(weights.array())
-    return None
-
-
 def are_short_fractions(weights: Array) -> bool:
     """Whether all are multiples of 1/256, as in a box or Sobel filter. Their sums over whole numbers are exact."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return bool((np.rint(weights * 256) == weights * 256).all())
+    with np.errstate(over="ignore", invalid="ignore"):  # the first few nearly always settle it
+        return all((np.rint(part * 256) == part * 256).all() for part in (weights.flat[:256], weights))
 
 
-def can_sum_exactly(product: Node) -> bool:
-    weights = small_weights(product)
-    return not product.inputs[1].constant if weights is None else are_short_fractions(weights)
+def _can_sum_exactly(product: Node) -> bool:
+    weights = product.inputs[1]
+    if not weights.constant:
+        return True
+    return weights.type.size <= _MOST_WEIGHTS_READ and are_short_fractions(weights.type.decode(weights.array()))
 
 
 @memoized
@@ -56,7 +50,7 @@ def _is_smooth_part(part: Expr) -> bool:
 def _hides_rounding(node: Node) -> bool:
     if isinstance(node.op, Softmax | Normalize):
         return True
-    return isinstance(node.op, PRODUCTS) and not can_sum_exactly(node)
+    return isinstance(node.op, PRODUCTS) and not _can_sum_exactly(node)
 
 
 def _shows_rounding(node: Node) -> bool:

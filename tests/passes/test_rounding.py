@@ -64,6 +64,29 @@ def test_a_scale_is_not_folded_where_weights_would_leave_the_range(engine, x, we
     assert_same(engine, "t = MatMul(x, w) y = Mul(t, s)", F([[x, 2 * x]]), 1e-5, **constants)
 
 
+@pytest.mark.parametrize(("x", "weight", "scale"), [(1e-36, 1e36, 1e3), (1e36, 1e-36, 1e-4)])
+@pytest.mark.parametrize(("layer", "shape"), [("MatMul", (200, 200)), ("Conv", (200, 200, 1, 1))])
+def test_nor_is_it_folded_into_many_such_weights(engine, layer, shape, x, weight, scale):
+    constants = {"w": np.full(shape, F(weight) * F(1.1)), "s": F(scale)}
+    assert_same(engine, f"t = {layer}(x, w) y = Mul(t, s)", np.full((1, *shape[1:]), F(x)), 1e-4, **constants)
+
+
+def test_one_huge_weight_among_many_keeps_its_scale_apart(engine):
+    w, x = np.random.default_rng(0).uniform(1, 2, (200, 200)).astype(F), np.ones((1, 200), F)
+    w[77, 133], x[0, 77] = 1e37, 0
+    assert_same(engine, "t = MatMul(x, w) y = Mul(t, s)", x, 1e-5, w=w, s=F(1e3))
+
+
+def test_a_divisor_is_not_folded_into_many_weights_whose_sums_are_exact(cpu_engine):
+    x = MULTIPLES[:, None].repeat(200, 1)
+    assert_same(cpu_engine, "p = MatMul(x, w) d = Div(p, c) y = Floor(d)", x, w=np.ones((200, 200), F))
+
+
+def test_a_shift_that_rounds_is_not_cancelled(cpu_engine):
+    nodes = "t = MatMul(x, w) a = Add(t, b) y = Sub(a, b)"
+    assert_same(cpu_engine, nodes, F([[1], [2], [3]]), w=F([[1.1]]), b=F(3 << 22))
+
+
 def test_a_scale_is_not_folded_where_the_bias_would_overflow(engine):
     constants = {"w": F([[1.1]]), "b": F([-1.1e36]), "s": F(1e3)}
     assert_same(engine, "t = Gemm(x, w, b) y = Mul(t, s)", F([[1.1e36]]), 1e-5, **constants)
