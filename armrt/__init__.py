@@ -55,6 +55,8 @@ else:
         """Imports each part on first use, so that a program pays only for what it uses."""
         from importlib import import_module  # noqa: PLC0415
 
+        if name in _MODULES or name in _HOMES:
+            import_module("armrt._support.locks")  # which makes the imports below safe from a fork
         if name in _MODULES:
             return import_module(f"armrt.{name}")
         if name not in _HOMES:

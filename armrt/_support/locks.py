@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import _imp
 import os
-from _thread import LockType, allocate_lock  # what `threading` offers, without the import
+import sys
+import time
+from _thread import LockType, allocate_lock, get_ident  # what `threading` offers, without the import
 from _weakref import ref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
@@ -26,6 +30,30 @@ def _release_all() -> None:
             lock.release()
 
 
+def _is_importing(frame: FrameType | None) -> bool:
+    """Whether a thread that has reached this frame is importing a part of armrt, or something for armrt."""
+    is_in_import = False
+    while frame is not None:
+        is_in_import |= frame.f_code.co_filename.startswith("<frozen importlib") or frame.f_code.co_name == "<module>"
+        if is_in_import and str(frame.f_globals.get("__name__")).partition(".")[0] == "armrt":
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _await_imports() -> None:
+    """Holds a fork back while another thread imports, since the child would wait for that module for ever.
+
+    It returns with Python's import lock, so that no other import begins.
+    """
+    _imp.acquire_lock()
+    while any(_is_importing(frame) for thread, frame in sys._current_frames().items() if thread != get_ident()):
+        _imp.release_lock()
+        time.sleep(0.001)
+        _imp.acquire_lock()
+
+
+os.register_at_fork(before=_await_imports, after_in_parent=_imp.release_lock, after_in_child=_imp.release_lock)
 os.register_at_fork(after_in_child=_release_all)
 
 

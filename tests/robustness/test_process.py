@@ -48,7 +48,7 @@ def run(script, *arguments):
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", _PRELUDE + textwrap.dedent(script), *arguments]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=False)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
 
 
 def test_a_fork_while_other_threads_run_and_compile():
@@ -72,6 +72,28 @@ def test_a_fork_while_other_threads_run_and_compile():
                 assert gc.isenabled()
                 sys.exit()
             assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_a_fork_while_another_thread_imports_what_its_model_needs():
+    run("""
+        import importlib.machinery
+        inside, execute = threading.Event(), importlib.machinery.SourceFileLoader.exec_module
+        def slowly(loader, module):
+            if module.__name__.startswith("armrt.cpu.operators.") and not inside.is_set():
+                inside.set()
+                time.sleep(0.2)
+            execute(loader, module)
+        importlib.machinery.SourceFileLoader.exec_module = slowly
+        threading.Thread(target=new_model).start()
+        assert inside.wait(60)
+        if not (child := os.fork()):
+            signal.alarm(60)
+            check(new_model())
+            (thread := threading.Thread(target=__import__, args=["colorsys"])).start()
+            thread.join()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
     """)
 
 
@@ -108,13 +130,14 @@ def test_threads_that_cannot_start_are_an_error_and_are_tried_again():
 
 def test_running_out_of_memory_is_an_error_and_harms_nothing():
     run("""
-        graph = armrt.Graph()
-        x = graph.input("x", (1, 4096))
-        graph.output(ops.tile(ops.fully_connected(x, np.ones((4096, 4096), np.float32)), [4096, 1]))
+        graph, other = armrt.Graph(), armrt.Graph()
+        for each in graph, other:  # a second model of one graph would share its weights
+            x = each.input("x", (1, 4096))
+            each.output(ops.tile(ops.fully_connected(x, np.ones((4096, 4096), np.float32)), [4096, 1]))
         model, x = armrt.compile(graph, threads=1), np.ones((1, 4096), np.float32)
         model(x)
         allow_only(16 << 20)
-        for action in (lambda: armrt.compile(graph), lambda: model(x), lambda: model.clone()(x)):
+        for action in (lambda: armrt.compile(other), lambda: model(x), lambda: model.clone()(x)):
             assert isinstance(error_of(action), MemoryError)
         allow_only(0)
         assert (model(x) == 4096).all()
