@@ -14,7 +14,7 @@ from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import elementwise
 from armrt.ir.primitives.creation import Range
 from armrt.ir.primitives.expression import call
-from armrt.ir.sizes import Size, every, is_dynamic, maximum
+from armrt.ir.sizes import Size, at_least, every, is_dynamic, maximum
 from armrt.ir.tensor import FLOAT32, INT32, DType
 from armrt.layers.conversion import as_dtype, cast
 from armrt.layers.movement import broadcast_to, reshape
@@ -43,19 +43,28 @@ def arange(start: float, stop: float, step: float = 1, dtype: DTypeLike | None =
     )()
 
 
-def range_between(start: Value, stop: Value, step: Value, dtype: DType) -> Value:
-    """`arange`, of scalars that may be computed at run time."""
+def range_between(start: Value, stop: Value, step: Value, dtype: DType, count_type: DType) -> Value:
+    """`arange`, of scalars that may be computed at run time.
+
+    A span of floats is divided by the step in `count_type`, whose rounding can add or drop the last element.
+    """
     bounds = start, stop, step
     require(every(x.type.size == 1 for x in bounds), "the start, the stop and the step must each be one number")
     if not any(x.type.is_real for x in bounds):
         first, end, stride = (scope.sizes_of(x)[0] for x in bounds)
         return arange(first, end, stride, dtype)
-    if all(x.constant for x in bounds):
-        return arange(*(x.type.decode(x.array()).item() for x in bounds), dtype=dtype)  # type: ignore[misc]
     start, stop, step = (reshape(x, ()) for x in bounds)
-    count = elementwise(lambda a, b, gap: call("max", call("ceil", (b - a) / gap), 0), start, stop, step, dtype=INT32)
-    places = arange(0, scope.sizes_of(count, least=0)[0])
-    return elementwise(lambda place, a, gap: place * gap + a, places, start, step, dtype=dtype)
+    span = elementwise(lambda a, b: b - a, start, stop, dtype=dtype)
+    steps = elementwise(lambda a, b: call("ceil", a / b), cast(span, count_type), step, dtype=count_type)
+    counted = elementwise(
+        lambda n: call("select", call("abs", n) < math.inf, call("max", n, 0), -1), steps, dtype=INT32
+    )
+    (count,) = scope.sizes_of(counted, least=-1)
+    require(at_least(count, 0), "the step is zero, or a number is not finite")
+    if start.constant and step.constant:
+        first, stride = (x.type.decode(x.array()).item() for x in (start, step))
+        return Range(first, stride, maximum(count, 0), dtype)()
+    return elementwise(lambda place, a, gap: place * gap + a, arange(0, count), start, step, dtype=dtype)
 
 
 def shape(x: Value) -> Value:

@@ -242,10 +242,11 @@ def split(x: Value, sizes: Ints, axis: int = 0) -> list[Value]:
         require(count > 0 and length % count == 0, f"axis {axis} of {x.type} has no {sizes} equal parts")
         count_layers(count)
         parts = (length // count,) * count
-    elif open_ended := [
-        place for place, size in enumerate(parts) if is_literally(size, -1) or (may_be_negative(size) and size == -1)
-    ]:
-        parts = replaced(parts, open_ended[0], length - sum(replaced(parts, open_ended[0])))
+    else:
+        are_open = [equal(size, -1) if may_be_negative(size) else is_literally(size, -1) for size in parts]
+        require(sum(are_open) <= 1, f"more than one of {sizes} is -1")
+        rest = length - sum(parts) - 1
+        parts = tuple([select(is_open, rest, size) for is_open, size in zip(are_open, parts, strict=True)])
     fits = every([sum(parts) == length, *(size >= 0 for size in parts)])
     require(fits, f"{sizes} does not add up to axis {axis} of {x.type}")
     starts = itertools.accumulate(parts, initial=0)

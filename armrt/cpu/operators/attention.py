@@ -10,6 +10,7 @@ from armrt.cpu.lowering import ABSENT, Layer, as_float32, launch, lowers
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Attention, Rotary, convert
 from armrt.ir.primitives.attention import OUTSIDE_ROTARY_TABLE
+from armrt.ir.sizes import either, equal
 from armrt.ir.tensor import FLOAT16, FLOAT32, Shape, TensorType
 
 _SCORE_AXES = ("batch", "heads", "queries", "keys")
@@ -40,7 +41,7 @@ def attention(op: Attention, layer: Layer) -> Value:
         "after": min(op.window[1], MOST_ELEMENTS),
         "has_mask": op.has_mask,
         "has_spans": op.has_spans,
-        "zero_if_masked": op.zero_if_masked,
+        "zero_if_masked": either(op.zero_if_masked, equal(keys, 0)),
     }
     step = launch("attention", settings, str(layer.machine.kernels[name]), [TensorType(layer.outputs[0].shape, dtype)])
     return step(constant([op.scale, op.softcap], FLOAT32), q, k, v, mask, spans)

@@ -34,6 +34,7 @@ class Attention(Op):
 
     A query sees `window[0]` keys before its own position and `window[1]` after it, so causal attention is
     `(UNLIMITED, 0)`. One that sees no key gives NaN, as softmax does, unless `zero_if_masked`.
+    If there are no keys at all, the result is an empty sum: zeros.
     """
 
     scale: float
@@ -91,7 +92,7 @@ class Attention(Op):
         largest = scores.max(3, keepdims=True, initial=-np.inf)
         powers = np.exp(scores - largest)
         result = powers @ v / powers.sum(3, keepdims=True)
-        return [np.where(self.zero_if_masked & (largest == -np.inf), 0, result).transpose(0, 2, 1, 3)]
+        return [np.where(self.zero_if_masked & (largest == -np.inf) | (keys == 0), 0, result).transpose(0, 2, 1, 3)]
 
     def _visible(self, spans: Array, queries: int, keys: int) -> Array:
         first, count = spans.astype(np.int64).T[:, :, None, None, None]

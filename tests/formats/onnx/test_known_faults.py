@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from armrt import UnsupportedError
-from support.onnx_writer import load, model_for, model_of
+from armrt import InputError, UnsupportedError
+from support.onnx_writer import check, load, model_for, model_of
 
 
 def run(engine, nodes, x, **constants):
@@ -102,3 +102,32 @@ def test_custom_ops_is_advised_only_where_it_can_help(nodes, can_help):
     with pytest.raises(UnsupportedError) as refusal:
         load(model_for(nodes, {"x": ones(1)}))
     assert ("custom_ops" in str(refusal.value)) == can_help
+
+
+@pytest.mark.parametrize("given", ["", "b", "a b c"])
+def test_a_range_of_floats_is_counted_in_float64(given):
+    bounds = {"a": np.array(0, np.float32), "b": np.array(49, np.float32), "c": np.array(0.7, np.float32)}
+    inputs = {name: bounds.pop(name) for name in given.split()}
+    check(model_for("y = Range(a, b, c)", inputs, **bounds), inputs)
+
+
+@pytest.mark.parametrize(("stop", "step"), [(1, 0), (-1, 0), (0, 0), (np.nan, 1), (np.inf, 1)])
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_a_range_without_an_end_is_refused(backend, stop, step):
+    model = load(model_of("(float a, float b, float c) => (float[N] y) { y = Range(a, b, c) }"), backend)
+    with pytest.raises(InputError, match="step is zero"):
+        model(*np.float32([0, stop, step]))
+
+
+def test_attention_over_no_keys_is_an_empty_sum():
+    text = """(float[1, 2, 3, 8] q, float[1, 2, K, 8] k) => (float[1, 2, 3, 8] y) {
+        t = Transpose<perm=[0, 1, 3, 2]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, k) }"""
+    check(model_of(text), *({"q": ones(1, 2, 3, 8), "k": ones(1, 2, keys, 8)} for keys in (2, 0, 1)))
+
+
+@pytest.mark.parametrize("start", [-1, 3])
+def test_a_write_outside_a_linear_cache_is_refused(engine, start):
+    inputs = {"cache": ones(1, 3, 2), "update": ones(1, 1, 2), "start": np.int64([start])}
+    model = engine.load(model_for("y = TensorScatter(cache, update, start)", inputs, opset=24).SerializeToString())
+    with pytest.raises(InputError, match="out of range"):
+        model.run(inputs)

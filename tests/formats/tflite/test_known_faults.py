@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from armrt import InputError
 from support.building import on_each_backend
 from support.tflite_cases import check, load
 from support.tflite_writer import Operator, Subgraph, Tensor, const, feed, litert, write
@@ -133,3 +134,21 @@ def test_float64_keeps_its_precision(backend):
     wide = Operator("CAST", [feed(np.int64([1798541187]))], [Tensor("float64")])
     elapsed = Operator("SUB", [*wide.outputs, const(np.float64([1798541000]))], [Tensor("float64")])
     assert result(backend, wide, elapsed) == 187
+
+
+@pytest.mark.parametrize("given", [feed, const])
+def test_a_range_of_floats_is_counted_in_float32(given, backend):
+    start, stop, step = (np.array(x, np.float32) for x in (0, 49, 0.7))
+    check(Operator("RANGE", [start, given(stop), step], [Tensor()]), backend=backend)
+
+
+def test_one_program_splits_by_any_sizes(backend):
+    x = np.arange(7, dtype=np.float32)
+    inputs = [feed(x), feed(np.int32([3, 4])), np.int32(0)]
+    model = load(write(Subgraph(Operator("SPLIT_V", inputs, [Tensor(), Tensor()], num_splits=2))), backend)
+    for sizes, cut in ([3, 4], 3), ([-1, 2], 5), ([7, -1], 7), ([1, -1], 1):
+        assert [part.tolist() for part in model(x, np.int32(sizes))] == [x[:cut].tolist(), x[cut:].tolist()]
+    for sizes in [-1, -1], [2, 2], [8, -1]:
+        with pytest.raises(InputError):
+            model(x, np.int32(sizes))
+    assert len(model._blueprint.variants) == 1

@@ -9,7 +9,7 @@ from armrt.formats.onnx.converters.sequences import as_tensor
 from armrt.formats.onnx.converters.table import converter
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Reinterpret, convert
-from armrt.ir.tensor import BOOL, FLOAT32, FLOATS, INT64, DType
+from armrt.ir.tensor import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, DType
 from armrt.layers.sizes import listed
 
 
@@ -85,7 +85,7 @@ def size_of(x: Value) -> Value:
 
 @converter("Range")
 def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    return layers.range_between(start, limit, delta, own_dtype(start))
+    return layers.range_between(start, limit, delta, own_dtype(start), FLOAT64)
 
 
 @converter("EyeLike")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from armrt import layers
+from armrt._support.limits import MOST_ELEMENTS
 from armrt.errors import require
 from armrt.formats.onnx.converters.operands import along, positions, unquantized
 from armrt.formats.onnx.converters.table import OutputCount, converter
@@ -26,6 +27,8 @@ def tensor_scatter(
     require(axis > 0 and update.rank == cache.rank, f"{update.type} is no update of {cache.type} along axis {axis}")
     shape = update.shape[: axis + 1]
     *leading, times = (positions(size, place, axis + 1) for place, size in enumerate(shape))
+    if starts and mode == "linear":  # a scatter would count a negative start from the end, and refuses one past it
+        starts = layers.select(layers.less(starts, 0), MOST_ELEMENTS, starts)
     times = layers.add(times, along(starts, 0, axis + 1)) if starts else times
     times = layers.mod(times, cache.shape[axis]) if mode == "circular" else times
     places = layers.stack([layers.broadcast_to(part, shape) for part in (*leading, times)], -1)

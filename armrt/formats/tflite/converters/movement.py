@@ -10,7 +10,7 @@ from armrt.formats.tflite.converters.table import CONVERTERS, activate, converte
 from armrt.ir.graph import Value
 from armrt.ir.primitives.elementwise import broadcast_shapes
 from armrt.ir.sizes import every
-from armrt.ir.tensor import INT32, INT64, DType, Quant
+from armrt.ir.tensor import FLOAT32, INT32, INT64, DType, Quant
 from armrt.layers.sizes import listed
 
 CONVERTERS.update(
@@ -98,4 +98,4 @@ def _strided_slice(
 
 @converter("RANGE")
 def _range(start: Value, limit: Value, delta: Value, *, dtype: DType) -> Value:
-    return layers.range_between(start, limit, delta, dtype)
+    return layers.range_between(start, limit, delta, dtype, FLOAT32)
