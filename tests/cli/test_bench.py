@@ -36,7 +36,7 @@ def test_only_a_cold_start_finds_the_cache_empty(monkeypatch):
     entries = []
 
     def new_process(name, path, inputs, options):
-        entries.append(len(list(Path(options["cache_dir"]).glob("cpu/*.program"))))
+        entries.append(len(list(Path(options["cache_dir"]).glob("programs/*.program"))))
         return real(name, path, inputs, options) | {"start_seconds": entries[-1]}
 
     real = measuring._new_process
@@ -51,7 +51,7 @@ def test_info_shows_what_the_cache_holds_and_no_cache_adds_nothing(monkeypatch, 
     text_of("bench", color_classifier(), "--seconds", 0.01, "--no-cache")
     assert not (tmp_path / "armrt").exists()
     text_of("inspect", color_classifier())
-    (entry,) = tmp_path.glob("armrt/cpu/*.program")
+    (entry,) = tmp_path.glob("armrt/programs/*.program")
     expected = {"directory": str(tmp_path / "armrt"), "bytes": entry.stat().st_size, "limit_bytes": 10 << 20}
     assert data_of("info")["disk_cache"] == expected
 

@@ -64,7 +64,7 @@ def test_the_most_axes_are_usable(backend):
 def test_with_32_bit_addresses_bytes_are_limited_too():
     with mock.patch("armrt.ir.tensor.LARGEST_BYTES", 2**31 - 1), pytest.raises(armrt.InputError, match="536,870,911"):
         armrt.Graph().input("x", (1 << 29,))
-    with mock.patch("armrt._support.budget.LARGEST_BYTES", 2**31 - 1), pytest.raises(armrt.Error, match="can address"):
+    with mock.patch("armrt._support.limits.LARGEST_BYTES", 2**31 - 1), pytest.raises(armrt.Error, match="can address"):
         armrt.compile(build(lambda x: [ops.neg(x), ops.abs(x)], ((1 << 28,),)), memory_limit=1 << 40)
 
 
