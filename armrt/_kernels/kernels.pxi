@@ -171,10 +171,9 @@ def runnable_targets():
     cdef Py_ssize_t table = 0
     found = {}
     while micro_tables[table].target:
-        if cpu_can_run(micro_tables[table].target):
-            found[micro_tables[table].target.decode()] = None
+        found[micro_tables[table].target.decode()] = None
         table += 1
-    return list(found)
+    return [target for target in found if can_run(target)]  # once for each, since a virtual machine traps CPUID
 
 
 def can_run(str target):

@@ -10,6 +10,7 @@ from armrt.errors import require
 
 CACHE_VARIABLES = ("ARMRT_L1_KIB", "ARMRT_L2_KIB")
 _CACHE_LIMITS_KIB = range(4, (1 << 16) + 1)
+_CPUINFO_FIELDS = ("processor", "CPU implementer", "CPU part", "model name")
 
 
 class Design(NamedTuple):
@@ -139,7 +140,8 @@ def _read(path: str) -> str:
 def _designs(cpuinfo: str) -> dict[int, Design]:
     designs = {}
     for paragraph in cpuinfo.split("\n\n"):
-        fields = {name.strip(): text for name, _, text in (line.partition(": ") for line in paragraph.splitlines())}
+        lines = [line.partition(": ") for line in paragraph.splitlines() if line.startswith(_CPUINFO_FIELDS)]
+        fields = {name.strip(): text for name, _, text in lines}
         if not fields.get("processor", "").isdecimal():
             continue
         if "CPU part" in fields:
