@@ -83,6 +83,7 @@ cdef class Program:
     cdef uint64_t _epoch
     cdef readonly bint is_sized
     cdef Py_ssize_t _at, _segment, _fault, _iterations_left
+    cdef bint _has_grown  # whether a buffer has, in this iteration of a loop
     cdef int64_t _top, _output_bytes
 
     cdef void *_allocate(self, Py_ssize_t size) except NULL

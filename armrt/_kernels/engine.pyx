@@ -14,7 +14,7 @@ from .sizing cimport ASSIGN, CHECK, compute
 
 import numpy as np
 
-from armrt._support.limits import MOST_ITERATIONS, endless_loop
+from armrt._support.limits import MOST_GROWING_ITERATIONS, MOST_ITERATIONS, endless_loop
 from armrt.errors import Error, InputError
 
 include "kernels.pxi"
@@ -47,6 +47,7 @@ cdef enum:
 
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
 cdef Py_ssize_t ITERATIONS_IN_A_CALL = MOST_ITERATIONS
+cdef Py_ssize_t COST_OF_GROWING = MOST_ITERATIONS // MOST_GROWING_ITERATIONS  # in iterations
 cdef int64_t LARGEST_BUFFER = 1LL << 40  # so that adding up their sizes cannot overflow
 cdef object ndarray = np.ndarray
 cdef object empty = np.empty
@@ -391,6 +392,7 @@ cdef class Program:
                 place(&new, size, self._placed, count)
                 count += 1
             self._epoch += new.offset != buffer.extent.offset or new.end != buffer.extent.end
+            self._has_grown |= size > buffer.size
             buffer.extent.offset, buffer.extent.end, buffer.size = new.offset, new.end, size
             segment.top = max(segment.top, new.end)
         return GO_ON
@@ -477,7 +479,8 @@ cdef class Program:
                 if step.jump <= index:
                     now = pool_clock()
                     pause_at = pause_at or now + SECONDS_BETWEEN_SIGNAL_CHECKS
-                    self._iterations_left -= 1
+                    self._iterations_left -= COST_OF_GROWING if self._has_grown else 1
+                    self._has_grown = False
                     status = PAUSED if now > pause_at or self._iterations_left < 0 else GO_ON
         if workers:
             pool_return(workers)

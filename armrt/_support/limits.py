@@ -28,6 +28,8 @@ MOST_FOLDED_ELEMENTS = 1 << 26
 _FOLDED_FOR_EACH_STORED = 64  # ample for padding weights out to whole tiles, or transforming them
 MOST_ITERATIONS = 1 << 22
 """The iterations of all loops in one call."""
+MOST_GROWING_ITERATIONS = 1 << 16
+"""Those of them that make a tensor larger. Each copies more than the last, so millions would take days."""
 
 
 def check_folding(elements: int, stored: int = 0) -> None:
@@ -37,9 +39,8 @@ def check_folding(elements: int, stored: int = 0) -> None:
 
 
 def endless_loop() -> UnsupportedError:
-    return UnsupportedError(
-        f"a loop has passed the limit of {MOST_ITERATIONS:,} iterations in a call, and may never end"
-    )
+    limits = f"{MOST_ITERATIONS:,} iterations in a call, or {MOST_GROWING_ITERATIONS:,} that make a tensor grow"
+    return UnsupportedError(f"a loop has passed the limit of {limits}, and may never end")
 
 
 def most_memory(memory_limit: int | None) -> int:

@@ -108,6 +108,15 @@ def test_an_endless_loop_ends(backend):
         assert model(9) == 0
 
 
+def test_so_does_one_that_keeps_appending():
+    text = """(int64 count, float[1] x) => (float[?] y) { y = Loop(count, , x) <body = body
+        (int64 i, bool c, float[?] some) => (bool c, float[?] more) { more = Concat<axis=0>(some, x) }> }"""
+    model = load(model_of(text), "cpu")
+    with pytest.raises(armrt.UnsupportedError, match="make a tensor grow"):
+        model(1 << 17, np.float32([2]))
+    assert model(30_000, np.float32([2])).tolist() == [2] * 30_001
+
+
 def test_the_memory_limit_is_checked_before_weights_or_arena_are_allocated():
     graph = build(dense_layers, ((4096, 1024),))
     memory = armrt.compile(graph).memory
