@@ -127,6 +127,14 @@ def test_a_state_of_one_size_starts_as_zeros(shapes, tmp_path):
             assert_close(model(x), -count * x, 1e-6) if count else model.reset()
 
 
+def test_a_saved_file_may_name_more_dimensions_than_an_input_has(tmp_path):
+    source = load(SUMMING, "cpu")
+    source._compiler.network.metadata["dimension_names"]["x"] = [None, None, "n"]
+    source.save(tmp_path / "model.armrt")
+    model, x = armrt.load(tmp_path / "model.armrt", carry={"next": "total"}), normal(2, 3)
+    assert_close(np.stack([model(x), model(x)]), np.stack([-x, -2 * x]), 1e-6)
+
+
 @pytest.mark.parametrize("name", ["silero_vad.onnx", "dtln_lstm.onnx"])
 def test_published_models_with_explicit_states(name):
     plain = armrt.load(corpus_file(f"models/{name}"))

@@ -124,7 +124,10 @@ def _start(network: Network, past: Spec, flow: _Flow | None, fed: Sequence[Spec]
     names, rank = network.dimension_names, len(past.shape or ())
     own = [*names.get(past.name, ()), *[None] * rank]
     places = {
-        name: (index, axis) for index, x in enumerate(fed) for axis, name in enumerate(names.get(x.name, ())) if name
+        name: (index, axis)
+        for index, x in enumerate(fed)
+        for axis, name in enumerate(names.get(x.name, ())[: len(x.shape or ())])
+        if name
     }
 
     def start(axis: int) -> _Start:
