@@ -34,7 +34,7 @@ lint: .venv/test.group .venv/lint.group
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/cython-lint" $$(find armrt -name '*.pyx' -o -name '*.px[di]')
-	"$(BIN)/clang-format" --dry-run --Werror $$(find armrt tests -name '*.[ch]')
+	"$(BIN)/clang-format" --dry-run --Werror $$(find armrt bench tests -name '*.[ch]')
 	"$(BIN)/mypy"
 	MESONPY_EDITABLE_SKIP="$$(printf '%s:' "$(CURDIR)"/build/cp*)" "$(BIN)/lint-imports" --no-cache --no-logo
 
