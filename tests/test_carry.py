@@ -127,9 +127,10 @@ def test_a_state_of_one_size_starts_as_zeros(shapes, tmp_path):
             assert_close(model(x), -count * x, 1e-6) if count else model.reset()
 
 
-def test_a_saved_file_may_name_more_dimensions_than_an_input_has(tmp_path):
+@pytest.mark.parametrize("names", [[None, None, "n"], [["n"], None], "n"])
+def test_names_of_dimensions_that_do_not_fit_are_ignored(names, tmp_path):
     source = load(SUMMING, "cpu")
-    source._compiler.network.metadata["dimension_names"]["x"] = [None, None, "n"]
+    source._compiler.network.metadata["dimension_names"]["x"] = names
     source.save(tmp_path / "model.armrt")
     model, x = armrt.load(tmp_path / "model.armrt", carry={"next": "total"}), normal(2, 3)
     assert_close(np.stack([model(x), model(x)]), np.stack([-x, -2 * x]), 1e-6)

@@ -50,7 +50,7 @@ class Network:
     def dimension_names(self) -> Mapping[str, Sequence[str | None]]:
         """By input, the names that the file gives its dimensions."""
         names = self.metadata.get("dimension_names")
-        own = {key: x for key, x in names.items() if isinstance(x, list | tuple)} if isinstance(names, dict) else {}
+        own = {key: x for key, x in names.items() if _are_names(x)} if isinstance(names, dict) else {}
         return {**own, **self.carry.dimension_names} if self.carry else own
 
     def layer_outputs(self) -> dict[str, Value]:
@@ -76,3 +76,8 @@ def presented(value: Value) -> Value:
     """What `value` stands for. An ONNX tensor is named through a call that only presents it as an output."""
     is_presented = isinstance(value.op, Call) and value.op.layer == "onnx.armrt.Output"
     return value.node.inputs[0] if is_presented and value.node and value.node.inputs else value
+
+
+def _are_names(names: object) -> bool:
+    """A saved file's metadata may hold any data."""
+    return isinstance(names, list | tuple) and all(isinstance(name, str | None) for name in names)

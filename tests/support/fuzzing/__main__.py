@@ -30,6 +30,7 @@ MOST_BYTES = 2_000_000_000
 MOST_SECONDS = 10  # of processor time, so that a busy machine finds nothing more
 _SECONDS_TO_DEADLOCK = 300
 _LARGEST_MADE_INPUT = 1 << 24  # elements
+_LARGEST_RESIZED_INPUT = 1 << 16  # two larger ones, convolved, are minutes of honest arithmetic
 _OTHER_SIZES = (0, 1, 1, 2, 3, 5, 17, 40)
 _PROJECT = Path(__file__).parents[3]
 _SEEDING_TESTS = [
@@ -84,7 +85,7 @@ def _resized(specs, inputs, random):
     for spec, x in zip(specs, inputs, strict=True):
         sizes = zip(spec.shape or x.shape, x.shape, strict=False)
         shape = [new[size] if declared is None else size for declared, size in sizes]
-        yield np.resize(x, shape) if np.prod(shape, dtype=float) <= _LARGEST_MADE_INPUT else x
+        yield np.resize(x, shape) if np.prod(shape, dtype=float) <= _LARGEST_RESIZED_INPUT else x
 
 
 def exercise(case):

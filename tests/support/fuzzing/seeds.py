@@ -56,7 +56,11 @@ def _name_of(data, model):
 
 @pytest.fixture(autouse=True)
 def _keep_seeds(tmp_path_factory):
-    runs, sources, run, load = {}, {}, armrt.Model._call, armrt.load
+    runs, sources, run, load, create = {}, {}, armrt.Model._call, armrt.load, armrt.Model.__init__
+
+    def creating(model, blueprint):
+        create(model, blueprint)
+        model._program = None  # so that the first call goes through `_call`
 
     def loading(source, **options):
         model = load(source, **options)
@@ -69,7 +73,10 @@ def _keep_seeds(tmp_path_factory):
         runs.setdefault(model, checked_inputs(model.inputs, given))
         return outputs
 
-    with mock.patch.object(armrt.Model, "_call", recording), mock.patch.object(armrt, "load", loading):
+    with (
+        mock.patch.multiple(armrt.Model, __init__=creating, _call=recording),
+        mock.patch.object(armrt, "load", loading),
+    ):
         yield
     for model, inputs in runs.items():
         is_small = max(model.memory.weight_bytes, sum(x.nbytes for x in inputs)) <= _LARGEST_BYTES
