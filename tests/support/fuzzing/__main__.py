@@ -27,7 +27,7 @@ from support.fuzzing.mutations import mutate, mutate_array
 from support.fuzzing.seeds import FOLDER_VARIABLE, Seed
 
 MOST_BYTES = 2_000_000_000
-MOST_SECONDS = 10  # of processor time, so that a busy machine finds nothing more
+MOST_SECONDS = 10  # of user time, so that a busy machine, or one that is slow to supply pages, finds nothing more
 _SECONDS_TO_DEADLOCK = 300
 _LARGEST_MADE_INPUT = 1 << 24  # elements
 _LARGEST_RESIZED_INPUT = 1 << 16  # two larger ones, convolved, are minutes of honest arithmetic
@@ -132,7 +132,7 @@ class Worker:
         """Whether there is more to do, now that the process has ended."""
         self.process.join()
         if status := self.process.exitcode:
-            number, is_late = self._current.value, -status in (signal.SIGPROF, signal.SIGALRM)
+            number, is_late = self._current.value, -status in (signal.SIGVTALRM, signal.SIGALRM)
             self._record(number, f"over {MOST_SECONDS} s" if is_late else f"exit status {status}")
             self._start(self._numbers[self._numbers.index(number) + 1 :])
         return bool(status)
@@ -140,12 +140,12 @@ class Worker:
     def _try_each(self, numbers):
         resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
         faulthandler.enable()
-        faulthandler.register(signal.SIGPROF, chain=True)
+        faulthandler.register(signal.SIGVTALRM, chain=True)
         warnings.simplefilter("ignore")
         for number in numbers:
             self._current.value = number
             case = mutant(self._seeds, number)
-            signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
             signal.alarm(_SECONDS_TO_DEADLOCK)
             try:
                 exercise(case)
