@@ -1,4 +1,4 @@
-"""Frees what compiling leaves behind, once and at the end. It makes many objects, and few of them die early."""
+"""Frees what compiling leaves behind, between its phases and at the end. Few of its many objects die in between."""
 
 from __future__ import annotations
 
@@ -48,8 +48,14 @@ def memoized(function: Function) -> Function:
     return cast("Function", memo)
 
 
-def free_young_garbage() -> None:
-    """All that was made during a pause is young, so this finds its cycles without visiting the rest of the program."""
+def free_phase_garbage() -> None:
+    """Lets the next phase reuse the last one's memory, which Python would seldom give back to the system."""
     for memo in _memos:
         memo.cache_clear()
     gc.collect(0)
+
+
+def free_young_garbage() -> None:
+    """All that a pause made is in the two young generations, so this need not visit the rest of the program."""
+    free_phase_garbage()
+    gc.collect(1)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from armrt import passes
 from armrt._support import log
 from armrt._support.budget import budget, reserve
-from armrt._support.collector import collector_paused
+from armrt._support.collector import collector_paused, free_phase_garbage
 from armrt._support.locks import cached_property
 from armrt.backend import Options
 from armrt.compiler.backends import start_backends
@@ -81,6 +81,7 @@ class Compiler:
             try:
                 with budget():
                     graph = self._built(example, self._static, origins)
+                    free_phase_garbage()
                     stopwatch.lap("build")
                     return self._compiled(graph, stopwatch)
             except Undecided as error:
@@ -92,6 +93,7 @@ class Compiler:
     def _compiled(self, graph: Graph, stopwatch: log.Stopwatch) -> Variant:
         self.optimize(graph)
         graph = with_own_outputs(graph)
+        free_phase_garbage()
         stopwatch.lap("optimize")
         has_guards = bool(self._static) or any(isinstance(x.op, Check) and x.op.message is None for x in graph.effects)
         details = Details(stopwatch.phases, [x.type for x in graph.outputs], has_guards)

@@ -11,6 +11,7 @@ import numpy as np
 from armrt._kernels.engine import Program
 from armrt._support import snapshot
 from armrt._support.budget import reserve
+from armrt._support.collector import free_phase_garbage
 from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
 from armrt.backend import Memory, PlannedBlock, Step
@@ -87,6 +88,7 @@ def _described(steps: Sequence[Step], registers: Mapping[Size, int], memos: obje
 def build(graph: Graph, machine: Machine, limit: int | None) -> CpuExecutable:
     with remembering() as memos:
         schedule = Schedule(graph, machine)
+        free_phase_garbage()
         plan, assembler = schedule.plan, Assembler(graph, schedule)
         code, weight_bytes = assembler.code(), sum(value.type.nbytes for value in schedule.constants.values())
         reserve(weight_bytes + (0 if graph.is_dynamic else plan.arena_bytes))
