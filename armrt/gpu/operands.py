@@ -7,6 +7,7 @@ expression sees: a `float` for floats and quantized values, and a `long` for pla
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,8 +110,11 @@ class Operand:
         code.parameter(f"{self.space} char *restrict", name, view.storage)
         self._start = code.parameter("uint", f"{name}_offset", Offset(view.storage, view.offset * view.dtype.itemsize))
 
-    def at(self, coordinates: Sequence[str]) -> Cursor:
-        """Does all the multiplying that an address needs, and the bounds checks of the leading axes."""
+    def at(self, coordinates: Sequence[str], clipped: int = 0) -> Cursor:
+        """Does all the multiplying that an address needs, and the bounds checks of the leading axes.
+
+        The caller keeps the last `clipped` of those within `stored_taps`.
+        """
         code, axes = self.code, self.view.axes
         assert len(coordinates) == len(axes)
         places = ["0", "0", *coordinates]
@@ -121,7 +125,7 @@ class Operand:
             return Cursor(self, offset, row, column, None)
         low, stored = self._bounds(-2)
         code.line(f"{row} -= {low};")
-        inside = " && ".join(self.is_inside(axis, places[axis]) for axis in range(-len(axes), -2)) or "true"
+        inside = " && ".join(self.is_inside(axis, places[axis]) for axis in range(-len(axes), -2 - clipped)) or "true"
         return Cursor(self, offset, row, column, code.let("uint", "stored_rows", f"{inside} ? {stored} : 0"))
 
     def step(self, axis: int, count: int = 1) -> str:
@@ -138,6 +142,12 @@ class Operand:
     def is_inside(self, axis: int, place: str) -> str:
         low, stored = self._bounds(axis)
         return f"(uint)({place} - {low}) < (uint){stored}"
+
+    def stored_taps(self, axis: int, place: str, count: str, gap: int) -> tuple[str, str]:
+        """The start and the stop of those that are not padding, among `count` taps that lie `gap` apart from `place`."""
+        low, stored = self._bounds(axis)
+        first, stop = (f"(max({end} - ({place}), 0) + {gap - 1}) / {gap}" for end in (low, f"{low} + {stored}"))
+        return first, self.code.let("int", "stop", f"min({stop}, {count})")
 
     def _bounds(self, axis: int) -> tuple[str, str]:
         _, _, low, high = self.view.axes[axis]
@@ -178,6 +188,19 @@ class Cursor:
         for index in range(count):
             cursor = cursor.down(apart if index else 0, may_overhang)
             yield cursor
+
+    def moved(self, axis: int, count: str, gap: int) -> Cursor:
+        """A cursor `count` times `gap` further along any axis but the last."""
+        code = self.operand.code
+        offset = code.let("uint", "offset", f"{self.offset} + {count} * {self.operand.step(axis, gap)}")
+        return replace(self, offset=offset, row=f"{self.row} + {count} * {gap}" if axis == -2 else self.row)
+
+    @contextmanager
+    def unless_padding(self, is_interior: bool) -> Iterator[Cursor]:
+        """Opens a block that a row of padding skips, and gives a cursor that has no row to check."""
+        is_checked = self.stored_rows and not is_interior
+        with self.operand.code.block(f"if ({self._is_stored_row})") if is_checked else nullcontext():
+            yield replace(self, stored_rows=None)
 
     def advance(self, axis: int, count: int) -> None:
         """Moves this cursor itself, as a loop has to, along the axis -1 or -2."""
@@ -264,9 +287,13 @@ class Cursor:
     def _has_lane(self, index: int) -> str:
         return f"{self.column} + {index} < {self.operand.size(-1)}"
 
+    @property
+    def _is_stored_row(self) -> str:
+        return f"(uint)({self.row} + {self.rows_down}) < {self.stored_rows}"
+
     def _is_inside(self, first_lane: int) -> str:
         """The condition that this is not padding. It is empty if there is none."""
-        inside = [f"(uint)({self.row} + {self.rows_down}) < {self.stored_rows}"] if self.stored_rows else []
+        inside = [self._is_stored_row] if self.stored_rows else []
         if any(axis.is_padded for axis in self.operand.view.axes[-1:]):
             inside.append(self.operand.is_inside(-1, f"{self.column} + {first_lane}"))
         return " && ".join(inside)

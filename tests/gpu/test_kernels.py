@@ -1,5 +1,6 @@
 """The templates on devices of other kinds than the one at hand. tests/kernels covers the operators' forms."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -15,12 +16,13 @@ import armrt
 from armrt.gpu import expressions, lowering
 from armrt.gpu.code import program_source
 from armrt.gpu.traits import DOT_PRODUCTS, HALF_PROBE, KHRONOS_DOT_PRODUCT, Traits, dot_probe
-from armrt.ir.primitives import Conv, MatMul, Reduce, elementwise
+from armrt.ir.graph import constant
+from armrt.ir.primitives import Conv, MatMul, Pad, Pool, Reduce, elementwise
 from armrt.ir.primitives.expression import call
-from armrt.ir.tensor import FLOAT16, INT8, UINT8
+from armrt.ir.tensor import FLOAT16, FLOAT32, INT8, UINT8
 from armrt.passes.outputs import with_own_outputs
 from support.engines import GPU_ENGINE, Tensor
-from support.gpu_cases import CASES, LAYER_KINDS, MALI, SAME, Case, executable, fake_device, launches
+from support.gpu_cases import CASES, LAYER_KINDS, MALI, POINTWISE, SAME, Case, executable, fake_device, launches
 
 pytestmark = pytest.mark.gpu
 
@@ -46,6 +48,23 @@ def test_the_largest_tiles_where_they_overhang(monkeypatch, name, precision):
     fake_device(monkeypatch, **MALI | {"busy_threads": 64, "largest_image": 600})  # some weights stay in buffers
     model = Case(partial(LAYER_KINDS[name], size=18)).check(1e-2 if precision == "fp16" else 2e-5, precision=precision)
     assert any(("4x4" if "int" in name else "7x4") in step.kernel for step in model.placement)
+
+
+@pytest.mark.parametrize(("dtype", "quant"), [(FLOAT32, None), (INT8, armrt.Quant(0.03, 3))])
+def test_a_sliding_window_meets_padding_at_any_place_in_its_tile(monkeypatch, dtype, quant):
+    def windows(case):
+        weights = case.weights(8, 3, 3, 1, dtype=dtype, quant=quant)
+        for width, stride, gap, pads in itertools.product((5, 9, 16, 19), (1, 2), (1, 2), ((0, 1), (1, 1), (2, 3))):
+            x = case.input(1, 5, width, 8, dtype=dtype, quant=quant)
+            yield Conv((stride,) * 2, (gap,) * 2, (pads,) * 2, 8)(x, weights)
+        for pads in ((1, 0), (0, 0), (0, 0), (0, 0)), ((0, 0), (0, 1), (2, 0), (0, 0)):
+            for fill in (3 if quant else 0, 100):
+                padded = Pad(pads)(x, constant(fill, dtype, quant))
+                yield from (Conv(*POINTWISE, 8)(padded, weights), Pool(*POINTWISE, (2, 3), "max")(padded))
+
+    fake_device(monkeypatch, **MALI | {"busy_threads": 1})
+    sources = [launch.kernel.source for launch in launches(Case(windows).check())]
+    assert any("last_corner" in source for source in sources) == bool(quant)
 
 
 @pytest.mark.parametrize(("limit", "in_images"), [(0, 0), (8, 1), (16, 2)])

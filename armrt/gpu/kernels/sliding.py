@@ -8,8 +8,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -61,6 +62,9 @@ class Sliding:
     """[*window, channels]"""
 
     def launch(self, builder: Builder) -> None:
+        if self.x.is_padded and self.x.fill != _neutral(self.kind, self.x):  # a kernel skips its padding
+            replace(self, x=builder.dense(self.x)).launch(builder)
+            return
         traits, (*_, width, channels) = builder.traits, self.result.shape
         widest = 8 if self.scalar == "half" and self._unrolled <= 3 and not self.result.is_long else traits.lanes
         lanes = 1 if channels == 1 else widest if channels % widest == 0 else 4
@@ -90,26 +94,42 @@ class Sliding:
         """A Mali multiplies floats four times as fast as ints, and they hold short sums exactly."""
         return "float" if self.scalar == "int" and math.prod(self.geometry.window) <= _LONGEST_EXACT else self.scalar
 
+    def _interior(self, rows: int) -> range:
+        """The distances along a line at which no tile meets padding, if the last one is moved back to fit.
+
+        Floats have none. Loads limit them whatever they check, and a narrower image would need another kernel.
+        """
+        (size, stride, gap), line = (part[-1] for part in self.geometry), self.x.axes[-2]
+        reach, width = (size - 1) * gap, self.result.shape[-2]
+        margin, is_unrolled = reach // 2, self._unrolled == size
+        fits = rows <= width and line.low <= margin and (width - 1) * stride + reach - margin < line.high
+        fits &= not any(axis.is_padded for axis in self.x.axes[: -1 - len(self.geometry.window)])  # such as a batch
+        if self.scalar == "float" or not (fits and is_unrolled):
+            return range(0)
+        return range(margin, (rows - 1) * stride + reach - margin + 1)
+
     def _kernel(self, rows: int, lanes: int) -> Kernel:
         code = Code("depthwise" if self.weights else f"pool_{self.kind}")
-        *position, channel = corner = code.threads(self.result.shape, [rows, lanes])
-        scalar, unrolled, (window, strides, dilations) = self._arithmetic, self._unrolled, self.geometry
+        corner = code.threads(self.result.shape, [rows, lanes])
+        if interior := self._interior(rows):  # the pixels that two tiles then share get the same values from both
+            code.line(f"{corner[-2]} = min({corner[-2]}, {code.scalar('last_corner', self.result.shape[-2] - rows)});")
+        scalar, unrolled, (_, strides, dilations) = self._arithmetic, self._unrolled, self.geometry
         ctype, start = vector(scalar, lanes), "-INFINITY" if self.kind == "max" else "0"
         totals = [code.let(ctype, "total", f"({ctype})(({scalar}){start})") for _ in range(rows)]
         uses = defaultdict(list)  # of the input pixel at each distance
         for (row, total), step in itertools.product(enumerate(totals), range(unrolled)):
             uses[row * strides[-1] + step * dilations[-1]].append((total, step))
-        with code.loops("tap", [*window[:-1], window[-1] // max(unrolled, 1)]) as tap:
-            factors = self._factors(code, [*tap, channel], lanes)
-            x = Operand(code, "x", self.x).at([*self.geometry.under(position, tap), channel])
+        with self._taps(Operand(code, "x", self.x), corner) as (tap, x):
+            factors = self._factors(code, [*tap, corner[-1]], lanes)
             for distance in sorted(uses):
-                x = x.down(distance - x.rows_down)
-                pixel = self._load(x, lanes)
-                for total, step in uses[distance]:
-                    if self.kind == "max":
-                        code.line(f"{total} = {expressions.apply('max', 'float', [total, pixel], lanes)};")
-                    else:
-                        code.line(f"{total} += {pixel}{factors[step]};")
+                x = x.down(distance - x.rows_down, may_overhang=not interior)
+                with x.unless_padding(is_interior=distance in interior) as stored:
+                    pixel = self._load(stored, lanes)
+                    for total, step in uses[distance]:
+                        if self.kind == "max":
+                            code.line(f"{total} = {expressions.apply('max', 'float', [total, pixel], lanes)};")
+                        else:
+                            code.line(f"{total} += {pixel}{factors[step]};")
         code.multiply_adds = rows * lanes * unrolled * bool(self.weights)
 
         def as_floats(total: str) -> str:
@@ -117,6 +137,20 @@ class Sliding:
 
         self.result.store_rows(code, corner, totals, lanes, as_floats)
         return code.finish(self.scalar, f"{rows}x{lanes}")
+
+    @contextmanager
+    def _taps(self, x: Operand, corner: Sequence[str]) -> Iterator[tuple[list[str], Cursor]]:
+        """Loops over the window, less its lines of padding. Gives the tap, and the first pixel under it."""
+        code, (window, _, dilations), tap = x.code, self.geometry, []
+        origin = [*self.geometry.under(corner[:-1], ["0"] * len(window)), corner[-1]]
+        cursor = x.at(origin, clipped=len(window) - 1)
+        with ExitStack() as loops:
+            for axis, size, gap in zip(range(-1 - len(window), -2), window, dilations, strict=False):
+                first, stop = x.stored_taps(axis, origin[axis], code.scalar(f"taps{-axis}", size), gap)
+                tap.append(loops.enter_context(code.loop("tap", stop, first)))
+                cursor = cursor.moved(axis, tap[-1], gap)
+            tap += loops.enter_context(code.loops("tap", [window[-1] // max(self._unrolled, 1)]))
+            yield tap, cursor.moved(-2, tap[-1], dilations[-1])
 
     def _factors(self, code: Code, at: Sequence[str], lanes: int) -> list[str]:
         """What follows a pixel in each unrolled tap's term."""
@@ -134,6 +168,13 @@ class Sliding:
         return code.let(ctype, name, f"convert_{ctype}({cursor.read_stored(lanes)}){zero}")
 
 
+def _neutral(kind: str, x: View) -> float:
+    """The stored value that changes no result."""
+    if kind != "max":
+        return x.zero
+    return np.iinfo(x.dtype).min if x.quant else -math.inf
+
+
 def pool(builder: Builder, op: Pool, inputs: Sequence[Value], result: Result) -> None:
     space = inputs[0].shape[1:-1]
     if op.window == space and not any(map(any, op.pads)):  # too few windows to occupy a device, but a team can
@@ -141,13 +182,10 @@ def pool(builder: Builder, op: Pool, inputs: Sequence[Value], result: Result) ->
         reduction.reduce(builder, whole, inputs, result)
         return
     x = builder.numbers(inputs[0])
-    if op.kind == "max":
-        fill = np.iinfo(x.dtype).min if x.quant else -math.inf
-    else:
-        fill = x.zero
+    if op.kind != "max":
         counts = np.asarray(math.prod(np.ix_(*map(op.counts, range(len(space)), space, result.shape[1:-1]))))
         divisors = counts.flat[0] if counts.min() == counts.max() else counts[..., None]
         result = result.after(lambda total, count: total / count, builder.view(constant(divisors, np.float32)))
-    x = builder.pad(x, ((0, 0), *op.pads, (0, 0)), fill)
+    x = builder.pad(x, ((0, 0), *op.pads, (0, 0)), _neutral(op.kind, x))
     geometry = Geometry(op.window, op.strides, op.dilations)
     Sliding("max" if op.kind == "max" else "sum", "float", x, geometry, result).launch(builder)
