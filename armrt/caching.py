@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from armrt import __version__
 from armrt._kernels import engine
-from armrt._support import log, seeds, topology
+from armrt._support import log, topology
 from armrt.errors import ModelError
-from armrt.runtime import digest, entry
+from armrt.runtime import entry
 from armrt.runtime.blueprint import Blueprint
 from armrt.runtime.cache import LIMIT_VARIABLE, Cache, chosen_limit
 from armrt.runtime.native import Native
@@ -93,8 +94,8 @@ def slot_for(file: Source, options: Mapping[str, Any], form: object, make_compil
     if (key := store.key()) is None:
         return None
     chosen = options["threads"] or topology.default_threads(), options["precision"], options["memory_limit"]
-    facts = file.digest(key), chosen, form, seeds.default(), _machine(), np.__version__, sys.version
-    name = digest.of_bytes(ascii(facts).encode() + _build(), key)
+    facts = file.digest(key), chosen, form, _machine(), np.__version__, sys.version
+    name = engine.digest_of_bytes(ascii(facts).encode() + _build(), key)
     return Slot(store, key, name, file, options["memory_limit"], make_compiler)
 
 
@@ -116,10 +117,8 @@ def _machine() -> object:
 def _build() -> bytes:
     """An installed wheel lists the hash of each of its files. In a source tree, their sizes and times stand in."""
     package = os.path.dirname(__file__)
-    site = os.path.dirname(package)
-    records = [f"{site}/{name}/RECORD" for name in os.listdir(site) if name.startswith("armrt-")]
-    if len(records) == 1 and os.path.isfile(records[0]):
-        with open(records[0], "rb") as record:
+    if os.path.isfile(path := f"{package}-{__version__}.dist-info/RECORD"):
+        with open(path, "rb", buffering=0) as record:
             return record.read()
     return ascii([sorted(_stamps(folder)) for folder in (package, os.path.dirname(engine.__file__))]).encode()
 

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armrt._kernels.engine import Caller
+from armrt._kernels.engine import Arena, Caller
 from armrt._support.limits import exhaustion_as_errors
+from armrt._support.locks import cached_property
 from armrt.errors import InputError, UnsupportedError, require
-from armrt.ir.tensor import Array, Shape, Spec, TensorType
-from armrt.runtime.arena import Arena
 from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 
 if TYPE_CHECKING:
     from armrt.compiler.driver import Compiler
     from armrt.formats.network import Network
+    from armrt.ir.tensor import Array, Shape, Spec, TensorType
     from armrt.profiling import Profile
+    from armrt.runtime.blueprint import Specs
     from armrt.runtime.reports import Memory, Placement
     from armrt.runtime.variant import Details, Runner, Variant
 
@@ -60,11 +61,11 @@ class Model(Caller):
 
     @property
     def inputs(self) -> tuple[Spec, ...]:
-        return self._description.inputs
+        return self._specs[0]
 
     @property
     def outputs(self) -> tuple[Spec, ...]:
-        return self._description.outputs
+        return self._specs[1]
 
     @property
     def placement(self) -> tuple[Placement, ...]:
@@ -133,6 +134,10 @@ class Model(Caller):
             callback(name, array)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    @cached_property
+    def _specs(self) -> Specs:
+        return self._description.read_specs()
+
     @property
     def _compiler(self) -> Compiler:
         with self._blueprint.lock:
@@ -141,9 +146,11 @@ class Model(Caller):
 
     def _for_network(self, network: Network, inputs: Sequence[Spec]) -> Model:
         """A model of a changed form of this one's network, which starts from this one's state."""
+        from armrt.ir.tensor import Spec
+
         compiler = self._compiler.for_network(network, inputs)
         outputs = tuple(Spec(name, None, None) for name in network.graph.output_names)
-        description = self._description._replace(inputs=tuple(inputs), outputs=outputs, shapes=None)
+        description = self._description._replace(read_specs=lambda: (tuple(inputs), outputs), shapes=None)
         twin = Model(Blueprint(description, (), self._blueprint.memory_limit, lambda: compiler))
         twin.__setstate__(self._copy_of_state())
         return twin

@@ -16,10 +16,9 @@ import pytest
 
 import armrt
 from armrt import caching
-from armrt._kernels.engine import runnable_targets
-from armrt._support import seeds, topology
+from armrt._kernels.engine import KEY_BYTES, digest_of_bytes, digest_of_file, runnable_targets
+from armrt._support import topology
 from armrt.compiler.driver import Compiler
-from armrt.runtime import digest
 from armrt.runtime.cache import Cache
 from support.onnx_writer import model_of
 from support.residue import IMAGE, small_network
@@ -143,7 +142,7 @@ CHANGES = {
     "core": lambda patch: patch.setattr(topology, "design", lambda: topology.Design("Cortex-A72")),
     "caches": lambda patch: patch.setattr(topology, "cache_bytes", lambda: (4 << 10, 8 << 10)),
     "cores": lambda patch: patch.setattr(topology, "default_threads", lambda: 255),
-    "seed": lambda patch: patch.setattr(seeds, "_default", 12345),
+    "seed": lambda patch: patch.setenv("ARMRT_SEED", "12345"),
 }
 
 
@@ -207,20 +206,20 @@ def test_damaged_entries_are_noticed_and_rebuilt(folder, compiled):
 
 
 def test_every_bit_and_the_length_change_a_digest():
-    key, data = digest.new_key(), bytearray(4096 + 40)
-    digests = {digest.of_bytes(bytes(size), key) for size in (0, 1, len(data), 8192)}
+    key, data = os.urandom(KEY_BYTES), bytearray(4096 + 40)
+    digests = {digest_of_bytes(bytes(size), key) for size in (0, 1, len(data), 8192)}
     for at in range(len(data)):
         data[at] = 1 << at % 8
-        digests.add(digest.of_bytes(memoryview(data), key))
+        digests.add(digest_of_bytes(memoryview(data), key))
         data[at] = 0
     assert len(digests) == len(data) + 4
 
 
 def test_a_digest_is_the_same_from_a_file_or_at_any_address(tmp_path):
-    key, data = digest.new_key(), random.Random(0).randbytes(300_001)
+    key, data = os.urandom(KEY_BYTES), random.Random(0).randbytes(300_001)
     (tmp_path / "file").write_bytes(data)
     with (tmp_path / "file").open("rb") as file:
-        assert digest.of_file(file.fileno(), len(data), key) == digest.of_bytes(memoryview(b"." + data)[1:], key)
+        assert digest_of_file(file.fileno(), len(data), key) == digest_of_bytes(memoryview(b"." + data)[1:], key)
 
 
 def test_the_entry_of_another_model_is_not_taken(folder):
@@ -405,6 +404,7 @@ def test_processes_fill_the_cache_at_once_and_the_next_imports_little(api, tmp_p
     total, *modules = run_python(program, path).communicate()[0].split()
     assert total == "16384.0"
     heavy = (*(f"armrt.{name}" for name in HEAVY), "google", "tqdm", "logging", "hashlib")
+    heavy += ("armrt.ir", "mmap", "dataclasses") if api == "load" else ()
     assert not [name for name in modules if name.startswith(heavy)]
 
 

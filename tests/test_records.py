@@ -3,10 +3,11 @@
 import copy
 import dataclasses
 import pickle
+from typing import ClassVar
 
 import pytest
 
-from armrt._support.frozen import Frozen
+from armrt._support.frozen import Frozen, replace
 from armrt._support.tuples import NamedTuple
 
 
@@ -35,6 +36,21 @@ def test_fields_are_given_in_order_by_name_or_by_default(kind):
 def test_other_arguments_are_refused(kind, given, named):
     with pytest.raises(TypeError, match=kind.__name__):
         kind(*given, **named)
+
+
+class Crate(Box):
+    kind: ClassVar[str] = "crate"
+    third: int = 3
+
+
+def test_a_subclass_is_a_dataclass_of_its_own_whichever_is_asked_first():
+    assert [[x.name for x in dataclasses.fields(cls)] for cls in (Box, Crate)] == [
+        ["first", "second"],
+        ["first", "second", "third"],
+    ]
+    assert replace(Crate(1), third=5) == Crate(1, 2, 5)
+    with pytest.raises(TypeError):
+        replace(Crate(1), kind="box")
 
 
 def test_a_changed_copy():

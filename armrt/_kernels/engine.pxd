@@ -59,9 +59,13 @@ cdef struct Segment:
 cdef class Arena:
     cdef char *address
     cdef readonly int64_t capacity
-    cdef public int64_t allowance
+    cdef int64_t allowance
+    cdef public object _memory
+    cdef object _memory_limit, _other_bytes
     cdef int64_t _small_peak
     cdef int _small_calls
+    cdef int fit(self, int64_t nbytes) except -1
+    cdef int refuse(self, int64_t nbytes) except -1
     cdef int note_call(self, int64_t top) except -1
 
 

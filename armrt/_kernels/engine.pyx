@@ -42,8 +42,6 @@ cdef enum:  # why native code has stopped
 cdef enum:
     MOST_AXES = 24
     LARGEST_ROOT = 0x7FFFFFFF
-    SMALL_ARENA_BYTES = 1 << 20  # never worth giving back
-    SMALL_CALLS = 16  # in a row that need under half of the arena, after which it shrinks
 
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
 cdef Py_ssize_t ITERATIONS_IN_A_CALL = MOST_ITERATIONS
@@ -74,27 +72,6 @@ cdef bint open_if_dense(object array, object dtype, int flags, Py_buffer *view) 
         PyBuffer_Release(view)
         return False
     return True
-
-
-cdef class Arena:
-    """The part of `armrt.runtime.arena.Arena` that native code reads. That supplies `resize` and `refuse`."""
-
-    def _hold(self, memory):
-        """Lends `memory` to programs, until the next call of this."""
-        self.address, self.capacity = NULL, 0
-        if memory is not None:
-            self.address, self.capacity = address_of(memory), len(memory)
-
-    cdef int note_call(self, int64_t top) except -1:
-        if self.capacity <= SMALL_ARENA_BYTES or 2 * top > self.capacity:
-            self._small_calls = self._small_peak = 0
-            return 0
-        self._small_calls += 1
-        self._small_peak = max(self._small_peak, top)
-        if self._small_calls >= SMALL_CALLS:
-            self._small_calls = 0
-            self.resize(self._small_peak)
-        return 0
 
 
 cdef class Program:
@@ -296,7 +273,7 @@ cdef class Program:
         if self._top + self._output_bytes > arena.allowance:
             arena.refuse(self._top + self._output_bytes)
         if self._top > arena.capacity or arena.capacity + self._output_bytes > arena.allowance:
-            arena.resize(self._top)
+            arena.fit(self._top)
             self._base, self._epoch = arena.address, self._epoch + 1
 
         for index in range(segment.outputs.count // 3):
@@ -501,6 +478,8 @@ def prefer_cores(uint64_t cores):
     pool_prefer_cores(cores)
 
 
-# Each further extension would add to every start.
-include "caller.pxi"
+# Each further module would add to every start.
 include "system.pxi"
+include "arena.pxi"
+include "caller.pxi"
+include "digest.pxi"

@@ -1,7 +1,8 @@
-# What loading a model needs of C: a quick first stage for digests, and two services of the system.
+# What loading a model needs of the system: files, mappings and the heap.
 
-from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.exc cimport PyErr_SetFromErrno
+from posix cimport mman
 from posix.unistd cimport close
 
 
@@ -14,58 +15,7 @@ cdef extern from *:
     #endif
     """
     int malloc_trim(size_t pad) nogil
-
-
-cdef enum:
-    BLOCK = 4096
-    WORDS = 1024
-    PAIRS = 512
-    SUMS = 16
-
-KEY_BYTES = 2 * BLOCK
-
-
-cdef void sum_block(const uint32_t *words, const uint32_t *key, char *result) noexcept nogil:
-    cdef uint64_t sums[2]
-    cdef uint64_t first = 0, second = 0
-    cdef const uint32_t *other = key + WORDS
-    cdef Py_ssize_t i
-    for i in range(PAIRS):
-        first += <uint64_t><uint32_t>(words[i] + key[i]) * <uint32_t>(words[i + PAIRS] + key[i + PAIRS])
-        second += <uint64_t><uint32_t>(words[i] + other[i]) * <uint32_t>(words[i + PAIRS] + other[i + PAIRS])
-    sums[0], sums[1] = first, second
-    memcpy(result, sums, SUMS)
-
-
-def block_sums(data, bytes key):
-    """16 bytes for each 4096 of `data`, whose last block is padded with zeros.
-
-    They are two NH sums, as in UMAC. Under a random key, blocks that differ agree with a chance of at most 2**-64.
-    """
-    cdef uint32_t keys[2 * WORDS]
-    cdef uint32_t words[WORDS]
-    cdef Py_buffer view
-    cdef Py_ssize_t block, count, left
-    cdef char *sums
-    if len(key) != KEY_BYTES:
-        raise ValueError(f"a key has {KEY_BYTES} bytes")
-    memcpy(keys, <const char *>key, sizeof(keys))
-    PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
-    try:
-        count = (view.len + BLOCK - 1) // BLOCK
-        sums = result = bytearray(count * SUMS)
-        with nogil:
-            for block in range(count):
-                left = view.len - block * BLOCK
-                if left >= BLOCK and <size_t>view.buf % sizeof(uint32_t) == 0:
-                    sum_block(<const uint32_t *>view.buf + block * WORDS, keys, sums + block * SUMS)
-                else:
-                    memset(words, 0, BLOCK)
-                    memcpy(words, <const char *>view.buf + block * BLOCK, min(left, <Py_ssize_t>BLOCK))
-                    sum_block(words, keys, sums + block * SUMS)
-    finally:
-        PyBuffer_Release(&view)
-    return result
+    const int MREMAP_MAYMOVE
 
 
 cdef class Descriptor:
@@ -78,6 +28,52 @@ cdef class Descriptor:
 
     def __dealloc__(self):
         close(self.number)
+
+
+cdef class Pages:
+    """A read-only mapping of the start of a file, or a writable one of zeros.
+
+    Python's `mmap` is a library of its own to load, and holds a descriptor for as long as it lives.
+    """
+
+    cdef void *_address
+    cdef Py_ssize_t _size
+    cdef bint _is_file
+
+    def __cinit__(self, Py_ssize_t size, int descriptor=-1):
+        cdef void *address
+        self._is_file = descriptor >= 0
+        cdef int access = mman.PROT_READ if self._is_file else mman.PROT_READ | mman.PROT_WRITE
+        # Zeros are made at once, which is quicker than by faults.
+        cdef int flags = mman.MAP_SHARED if self._is_file else mman.MAP_PRIVATE | mman.MAP_ANONYMOUS | mman.MAP_POPULATE
+        with nogil:
+            address = mman.mmap(NULL, size, access, flags, descriptor, 0)
+        self._take(address, size)
+
+    def __dealloc__(self):
+        if self._size:
+            mman.munmap(self._address, self._size)
+
+    def __len__(self):
+        return self._size
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, self._address, self._size, self._is_file, flags)
+
+    def drop(self):
+        """Gives back the memory of what has been read from a file. It comes back by itself when it is needed."""
+        if self._is_file:
+            mman.madvise(self._address, self._size, mman.MADV_DONTNEED)
+
+    cdef int resize(self, Py_ssize_t size) except -1:
+        """It may move, so there must be no view of it."""
+        return self._take(mman.mremap(self._address, self._size, size, MREMAP_MAYMOVE), size)
+
+    cdef int _take(self, void *address, Py_ssize_t size) except -1:
+        if address == mman.MAP_FAILED:
+            PyErr_SetFromErrno(OSError)
+        self._address, self._size = address, size
+        return 0
 
 
 def trim_heap():

@@ -34,7 +34,7 @@ class Interned(Generic[Item]):
 
     def add(self, key: Hashable, item: Item) -> Item:
         item.key, code = key, hash(key)
-        self._by_hash[code] = (*self._alive(code), ref(item))
+        self._by_hash[code] = (*self._alive(code), ref(item)) if code in self._by_hash else (ref(item),)
         if len(self._by_hash) > self._sweep_at:
             for code in list(self._by_hash):
                 if not self._alive(code):

@@ -10,9 +10,7 @@ from _thread import LockType, allocate_lock, get_ident  # what `threading` offer
 from _weakref import ref
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, Generic, TypeVar
-
-Result = TypeVar("Result")
+from typing import TYPE_CHECKING, Any
 
 _locks: set[ref[LockType]] = set()
 
@@ -57,12 +55,16 @@ os.register_at_fork(before=_await_imports, after_in_parent=_imp.release_lock, af
 os.register_at_fork(after_in_child=_release_all)
 
 
-class cached_property(Generic[Result]):  # noqa: N801 - it stands in for the one in functools
-    """Before Python 3.12 the standard one takes a lock, which all instances share and a fork can leave held."""
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
 
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
-        self._compute = compute
+    class cached_property:  # noqa: N801 - it stands in for the one in functools
+        """Before Python 3.12 the standard one takes a lock, which all instances share and a fork can leave held."""
 
-    def __get__(self, instance: object, owner: type | None = None) -> Result:
-        result = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return result
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self._compute = compute
+
+        def __get__(self, instance: object, owner: type | None = None) -> Any:
+            result = vars(instance)[self._compute.__name__] = self._compute(instance)
+            return result

@@ -1,5 +1,7 @@
 """Which cores the process may use, how many threads they are worth, and how large their caches are."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from functools import cache

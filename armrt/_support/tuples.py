@@ -6,7 +6,21 @@ from collections import _tuplegetter  # type: ignore[attr-defined]
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-__all__ = ["NamedTuple", "in_order"]
+__all__ = ["NamedTuple", "declare_fields", "in_order"]
+
+
+def declare_fields(cls: Any) -> None:
+    """Gives `cls` the fields that it inherits, and then those that it annotates."""
+    own = [name for name, annotation in cls.__annotations__.items() if "ClassVar" not in str(annotation)]
+    cls._fields = fields = tuple(dict.fromkeys([*getattr(cls, "_fields", ()), *own]))
+    cls._field_defaults = getattr(cls, "_field_defaults", {}) | {x: vars(cls)[x] for x in own if x in vars(cls)}
+    # By the number of arguments in a call without keywords, the defaults that follow them.
+    omitted: dict[int, tuple[Any, ...]] = {len(fields): ()}
+    for count in reversed(range(len(fields))):
+        if fields[count] not in cls._field_defaults:
+            break
+        omitted[count] = (cls._field_defaults[fields[count]], *omitted[count + 1])
+    cls._omitted = omitted
 
 
 def in_order(cls: Any, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
@@ -24,9 +38,11 @@ def in_order(cls: Any, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[A
 class _Fields(tuple[Any, ...]):
     __slots__ = ()
     _fields: ClassVar[tuple[str, ...]]
+    _omitted: ClassVar[dict[int, tuple[Any, ...]]]
 
     def __new__(cls, *given: Any, **named: Any) -> Any:
-        return tuple.__new__(cls, in_order(cls, given, named) if named or len(given) != len(cls._fields) else given)
+        rest = None if named else cls._omitted.get(len(given))
+        return tuple.__new__(cls, in_order(cls, given, named) if rest is None else given + rest)
 
     @classmethod
     def _make(cls, values: Iterable[Any]) -> Any:
@@ -49,9 +65,8 @@ class _Fields(tuple[Any, ...]):
 class _Maker(type):
     def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> Any:
         made: Any = type(name, (_Fields,), namespace | {"__slots__": ()})
-        made._fields = fields = tuple(made.__annotations__)
-        made._field_defaults = {field: namespace[field] for field in fields if field in namespace}
-        for index, field in enumerate(fields):
+        declare_fields(made)
+        for index, field in enumerate(made._fields):
             setattr(made, field, _tuplegetter(index, None))
         return made
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from armrt._support import seeds
+import os
+
 from armrt.compat._onnxruntime.binding import IOBinding
 from armrt.compat._onnxruntime.exceptions import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile
 from armrt.compat._onnxruntime.options import (
@@ -69,7 +70,7 @@ def get_version_string() -> str:
 
 def set_seed(seed: int) -> None:
     """Makes the random operators of later sessions repeatable. The numbers are not onnxruntime's."""
-    seeds.set_default(seed)
+    os.environ["ARMRT_SEED"] = str(seed % 2**64)
 
 
 def set_default_logger_severity(severity: int) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -205,8 +204,8 @@ def _carried(
     metadata: Mapping[str, Any] = network.metadata
     if any(rules):
         metadata = {**metadata, CARRY_KEY: {"pairs": pairs, "rules": rules}}
-    return replace(
-        network, graph=carried, tensors=tensors, metadata=metadata, carry=Carry(whole, carried, pairs, names)
+    return network._replace(
+        graph=carried, tensors=tensors, metadata=metadata, carry=Carry(whole, carried, pairs, names)
     )
 
 
@@ -244,5 +243,5 @@ def _reading(graph: Graph, tensors: Mapping[str, Value], new: dict[Value, Value]
             new.update(zip(node.outputs, copied.outputs, strict=True))
     graph.effects = [copies.get(node, node) for node in graph.effects]
     graph.outputs = [new.get(x, x) for x in graph.outputs]
-    graph.states = [replace(state, update=new.get(state.update, state.update)) for state in graph.states]
+    graph.states = [State(x.value, x.initial, new.get(x.update, x.update)) for x in graph.states]
     return {name: new.get(x, x) for name, x in named.items()}

@@ -6,13 +6,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from armrt import passes
 from armrt._support import log
 from armrt._support.budget import budget, reserve
 from armrt._support.collector import collector_paused, free_phase_garbage
+from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
 from armrt.backend import Options
 from armrt.compiler.backends import start_backends
@@ -36,8 +36,7 @@ if TYPE_CHECKING:
     from armrt.runtime.variant import Variant
 
 
-@dataclass(eq=False, repr=False)
-class Details:
+class Details(Frozen, eq=False):
     phases: Mapping[str, float]
     outputs: Sequence[TensorType]
     has_guards: bool

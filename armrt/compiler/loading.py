@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from armrt._kernels.engine import Arena
 from armrt._support import log
 from armrt._support.limits import exhaustion_as_errors
 from armrt.backend import Options
@@ -18,7 +18,6 @@ from armrt.formats.network import CustomOps, Network
 from armrt.formats.reading import read_network
 from armrt.ir.sizes import is_dynamic
 from armrt.ir.tensor import Shape, Spec, check_size
-from armrt.runtime.arena import Arena
 from armrt.runtime.arguments import fits, fixed_shape
 from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 from armrt.runtime.native import Native
@@ -36,7 +35,7 @@ def read(source: Source, signature: str | None, custom_ops: CustomOps, shapes: S
         log.debug("loading %d bytes from %r", len(source.data), source.path or "memory")
         network = read_network(source, signature, custom_ops, shapes if isinstance(shapes, Mapping) else ())
     stopwatch.lap("read")
-    return replace(network, custom_ops=dict(custom_ops), phases=stopwatch.phases)
+    return network._replace(custom_ops=dict(custom_ops), phases=stopwatch.phases)
 
 
 class Loader:
@@ -54,7 +53,7 @@ class Loader:
         if outputs is not None:
             network = _with_outputs(network, outputs)
         metadata = dict(network.metadata)
-        saved, network = metadata.pop(CARRY_KEY, None), replace(network, metadata=metadata)
+        saved, network = metadata.pop(CARRY_KEY, None), network._replace(metadata=metadata)
         if carry is None or carry is False:
             carry = saved.get("pairs") if isinstance(saved, Mapping) else None
         if carry is not None:
@@ -65,7 +64,7 @@ class Loader:
         inputs = [outside(x.spec(name), float_io) for x, name in zip(graph.inputs, graph.input_names, strict=True)]
         self._given = given = {} if shapes is None else _shapes_by_name(inputs, shapes)
         self._resized = [spec for spec in inputs if spec.name in given and not fits(spec.shape, given[spec.name])]
-        network = replace(network, shapes={**network.shapes, **given}, float_io=float_io)
+        network = network._replace(shapes={**network.shapes, **given}, float_io=float_io)
         inputs = [_overridden(spec, network.shapes.get(spec.name)) for spec in inputs]
         self.compiler = Compiler(network, inputs, Options(**options))
 
@@ -103,7 +102,8 @@ class Loader:
             types = zip(results, variant.details.outputs, strict=False)
             results = [spec if is_dynamic(tensor.shape) else Spec(spec.name, *tensor) for spec, tensor in types]
         about = network.metadata, network.read_labels, "gpu" in compiler.options.backends
-        description = Description(tuple(inputs), tuple(results), states, first, *about)
+        specs = tuple(inputs), tuple(results)
+        description = Description(lambda: specs, states, first, *about)
         variants = [variant] if variant else []
         return Blueprint(description, variants, memory_limit, lambda: compiler, _takes_all(variant, inputs))
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from armrt._kernels.engine import Arena
 from armrt._support.budget import budget
 from armrt._support.limits import check_memory, most_memory
 from armrt._support.locks import new_lock
@@ -26,7 +27,6 @@ from armrt.ir.primitives.effects import Check, ReadSizes
 from armrt.ir.sizes import Numbers, Size, bind, substituted
 from armrt.ir.tensor import INT64, Array, Shape, TensorType
 from armrt.passes.outputs import with_own_outputs
-from armrt.runtime.arena import Arena
 from armrt.runtime.arguments import check_output
 from armrt.runtime.reports import Placement
 from armrt.runtime.variant import Details

@@ -5,10 +5,10 @@ from __future__ import annotations
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from armrt._support import log
 from armrt._support.budget import budget, reserve
+from armrt._support.frozen import replace
 from armrt._support.limits import check_memory
 from armrt._support.tuples import NamedTuple
 from armrt.backend import Accelerator, Backend, Executable, Options, copy_reasons, core

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-from dataclasses import replace
 
 import numpy as np
 
@@ -50,8 +49,8 @@ def _as_loaded(network: Network) -> Network:
         if network.graph is not network.carry.graph:
             raise UnsupportedError("this model was changed after carry= was applied; save it without, then load it so")
         before, carried = network.carry.before, {CARRY_KEY: {"pairs": network.carry.pairs}}
-        network = replace(network, graph=before.graph, tensors=before.tensors, metadata={**before.metadata, **carried})
-    return replace(network, tensors=network.layer_outputs() | _inputs_and_outputs(network.graph))
+        network = network._replace(graph=before.graph, tensors=before.tensors, metadata={**before.metadata, **carried})
+    return network._replace(tensors=network.layer_outputs() | _inputs_and_outputs(network.graph))
 
 
 def _optimized(compiler: Compiler) -> Network | None:
@@ -82,7 +81,7 @@ def _optimized(compiler: Compiler) -> Network | None:
     alive = set(graph.nodes())
     candidates = zip(named, map(_quantized, inner) if network.float_io else inner, strict=True)
     tensors = {name: value for name, value in candidates if value.node in alive}
-    return replace(network, graph=graph, tensors=tensors | _inputs_and_outputs(graph), shapes={}, default_shapes={})
+    return network._replace(graph=graph, tensors=tensors | _inputs_and_outputs(graph), shapes={}, default_shapes={})
 
 
 def _halve_weights(graph: Graph) -> None:

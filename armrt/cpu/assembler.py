@@ -74,7 +74,8 @@ class Assembler:
     def __init__(self, graph: Graph, schedule: Schedule) -> None:
         self.registers = Registers()
         self._graph, self._schedule = graph, schedule
-        homes = [*range(len(graph.inputs) + len(graph.outputs)), *schedule.constants]
+        self._ports = len(graph.inputs) + len(graph.outputs)
+        homes = [*range(self._ports), *schedule.constants]
         self._numbers: dict[object, int] = {home: number for number, home in enumerate(homes)}
         self._numbers |= {block: number for number, block in enumerate(schedule.plan.blocks, len(homes))}
         self._steps: list[Any] = []
@@ -143,8 +144,7 @@ class Assembler:
         first_operand = len(self._operands) // 2
         for entry in schedule.entries[segment.first_step : end]:
             self._add_step(entry)
-        outside = len(self._graph.inputs) + len(self._graph.outputs)
-        patches = [x for x in range(first_operand, len(self._operands) // 2) if self._operands[2 * x] < outside]
+        patches = [x for x in range(first_operand, len(self._operands) // 2) if self._operands[2 * x] < self._ports]
 
         in_arena, outputs = list[int](), list[int]()
         for block, size, step in born:
@@ -184,9 +184,7 @@ class Assembler:
 
     def _number_of(self, block: Block) -> int:
         """A block that takes no room is never read or written, so any buffer will do for it."""
-        return self._numbers.get(
-            block if block.home is None else block.home, len(self._graph.inputs + self._graph.outputs)
-        )
+        return self._numbers.get(block if block.home is None else block.home, self._ports)
 
     def _fault(self, message: str | None, shown: Sequence[Any]) -> int:
         self._faults.append((message, self.registers.of_all(shown)))

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from armrt._kernels.engine import Program
+from armrt._kernels.engine import Arena, Program
 from armrt._support import snapshot
 from armrt._support.budget import reserve
 from armrt._support.collector import free_phase_garbage
-from armrt._support.frozen import Frozen
+from armrt._support.frozen import Frozen, replace
 from armrt._support.locks import cached_property
 from armrt.backend import Memory, PlannedBlock, Step
 from armrt.cpu.assembler import Assembler
@@ -23,7 +22,6 @@ from armrt.ir.graph import Graph, Value
 from armrt.ir.sizes import Size
 from armrt.ir.tensor import Array
 from armrt.memory import ALIGNMENT
-from armrt.runtime.arena import Arena
 from armrt.runtime.native import Native, NativeRunner
 
 

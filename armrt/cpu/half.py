@@ -6,9 +6,9 @@ Means, norms, softmax and the like still read and write float32, so their sums c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
+from armrt._support.frozen import replace
 from armrt.ir.graph import Graph, Node, Op, Value, label
 from armrt.ir.primitives import (
     Attention,

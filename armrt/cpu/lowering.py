@@ -72,14 +72,11 @@ def launch(
 
 def _flattened(given: Any, fields: Any) -> list[int]:
     """The settings in the order of their struct, which has these fields."""
-    if isinstance(fields, int):
-        return [given]
     assert len(given) == len(fields), f"the settings are {fields}, not {given}"
-    return [
-        x
-        for key in (fields if isinstance(fields, dict) else range(len(fields)))
-        for x in _flattened(given[key], fields[key])
-    ]
+    words: list[int] = []
+    for key, field in fields.items() if isinstance(fields, dict) else enumerate(fields):
+        words += [given[key]] if type(field) is int else _flattened(given[key], field)
+    return words
 
 
 def window_axes(op: Window, space: Shape, window: Shape) -> dict[str, dict[str, int]]:

@@ -9,10 +9,10 @@ results serves every node like it.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from armrt._support.frozen import replace
 from armrt._support.tuples import NamedTuple
 from armrt.backend import Step
 from armrt.cpu.depth_first import run_depth_first

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 from armrt._kernels.engine import work_of
 from armrt.backend import Step
@@ -30,17 +29,24 @@ from armrt.passes import order
 _ENTER = Launch(-1, (), "sizes", ())
 
 
-@dataclass(eq=False, repr=False, slots=True)
 class Entry:
-    launch: Launch
-    step: Step
-    inputs: Sequence[Place]
-    outputs: Sequence[Place]
-    written: int
-    """The bytes of its outputs. It is skipped if there are none."""
-    scratch: Place
-    scope: Graph
-    jump: int | None = None
+    __slots__ = ("inputs", "jump", "launch", "outputs", "scope", "scratch", "step", "written")
+
+    def __init__(
+        self,
+        launch: Launch,
+        step: Step,
+        inputs: Sequence[Place],
+        outputs: Sequence[Place],
+        written: int,
+        scratch: Place,
+        scope: Graph,
+    ) -> None:
+        self.launch, self.step, self.inputs, self.outputs = launch, step, inputs, outputs
+        self.written = written
+        """The bytes of its outputs. It is skipped if there are none."""
+        self.scratch, self.scope = scratch, scope
+        self.jump: int | None = None
 
     @property
     def fault(self) -> str:
@@ -58,15 +64,13 @@ class Entry:
         return bool(readers) and all(place == source and n in self.launch.in_place for n, place in readers.items())
 
 
-@dataclass(eq=False, repr=False)
 class Segment:
     """Steps that are sized together. The step before them enters it, and holds the tensor that it `reads`."""
 
-    first_step: int
-    scope: Graph
-    reads: Sequence[Size] = ()
-    assignments: Mapping[Size, int] = field(default_factory=dict)
-    checks: list[Check] = field(default_factory=list)
+    def __init__(self, first_step: int, scope: Graph, reads: Sequence[Size] = ()) -> None:
+        self.first_step, self.scope, self.reads = first_step, scope, reads
+        self.assignments: Mapping[Size, int] = {}
+        self.checks: list[Check] = []
 
 
 class Schedule:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
+from armrt._support.frozen import replace
 from armrt.cpu import spectra, transposed
 from armrt.cpu.elements import per_output, per_tensor, zero_of
 from armrt.cpu.machine import divide_up

@@ -7,7 +7,6 @@ copy or a buffer, and those left over are packed into the arena.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 
 from armrt import memory
 from armrt._support.tuples import NamedTuple
@@ -15,19 +14,21 @@ from armrt.backend import PlannedBlock
 from armrt.ir.sizes import typical
 
 
-@dataclass(eq=False, repr=False, slots=True)
 class Block:
-    size: int
-    home: Hashable = None
-    """What it is outside the arena: the number of an input or output, or a `Constant`."""
-    scope: object = None
-    """The graph that writes it. Blocks share memory only within one, as a branch or loop may not run."""
-    first: int | None = None
-    last: int = 0
-    """The first and last steps that touch it."""
-    within: Place | None = None
-    births: dict[int, int] | None = None
-    """For a block whose size depends on the path taken: each step that gives it a new size, and that size."""
+    __slots__ = ("births", "first", "home", "last", "scope", "size", "within")
+
+    def __init__(self, size: int, home: Hashable = None, scope: object = None) -> None:
+        self.size = size
+        self.home = home
+        """What it is outside the arena: the number of an input or output, or a `Constant`."""
+        self.scope = scope
+        """The graph that writes it. Blocks share memory only within one, as a branch or loop may not run."""
+        self.first: int | None = None
+        self.last = 0
+        """The first and last steps that touch it."""
+        self.within: Place | None = None
+        self.births: dict[int, int] | None = None
+        """For a block whose size depends on the path taken: each step that gives it a new size, and that size."""
 
     def all_births(self, otherwise: int) -> dict[int, int]:
         return {otherwise if self.first is None else self.first: self.size} if self.births is None else self.births

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 from armrt._support.tuples import NamedTuple
@@ -13,6 +13,7 @@ from armrt.ir.graph import Graph, Value
 from armrt.ir.tensor import Array, Shape
 
 CustomOps = Mapping[str, Callable[..., Array | tuple[Array, ...]]]
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class Carry(NamedTuple):
@@ -25,24 +26,23 @@ class Carry(NamedTuple):
     """Of each state, in the order that its axes are stored in."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Network:
+class Network(NamedTuple):
     """A graph, of deferred calls, with all else that its file carries."""
 
     graph: Graph
-    tensors: Mapping[str, Value] = field(default_factory=dict)
+    tensors: Mapping[str, Value] = _NONE
     """Every named tensor, for `outputs=` to choose from."""
-    default_shapes: Mapping[str, Shape] = field(default_factory=dict)
+    default_shapes: Mapping[str, Shape] = _NONE
     """Shapes that the file suggests for its dynamic inputs."""
     read_labels: Callable[[], tuple[str, ...] | None] = lambda: None
     """Gives the class names. It is put off because unpacking them can cost as much as the load."""
-    metadata: Mapping[str, Any] = field(default_factory=dict)
+    metadata: Mapping[str, Any] = _NONE
     """Plain data, such as JSON could hold."""
-    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    shapes: Mapping[str, Shape] = _NONE
     float_io: bool = False
-    custom_ops: CustomOps = field(default_factory=dict)
+    custom_ops: CustomOps = _NONE
     """The options of `load` that have these names. A saved file keeps `shapes` and `float_io`."""
-    phases: Mapping[str, float] = field(default_factory=dict)
+    phases: Mapping[str, float] = _NONE
     """The seconds that it took to read."""
     carry: Carry | None = None
 
@@ -69,7 +69,7 @@ class Network:
     def with_outputs(self, outputs: Mapping[str, Value]) -> Network:
         graph = copy.copy(self.graph)
         graph.outputs, graph.output_names = list(outputs.values()), list(outputs)
-        return replace(self, graph=graph)
+        return self._replace(graph=graph)
 
 
 def presented(value: Value) -> Value:

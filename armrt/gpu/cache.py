@@ -7,8 +7,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from armrt._kernels.engine import digest_of_bytes
 from armrt._support.log import warn
-from armrt.runtime import digest
 from armrt.runtime.cache import Cache, chosen_limit
 
 _NOTES = "notes"
@@ -52,4 +52,4 @@ class DeviceCache:
         return dict(json.loads(self.read(_NOTES) or "{}"))
 
     def _digest(self, name: str, key: bytes) -> bytes:
-        return digest.of_bytes(f"gpu {self._identity} {name}".encode(), key)
+        return digest_of_bytes(f"gpu {self._identity} {name}".encode(), key)

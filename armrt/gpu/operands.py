@@ -144,7 +144,7 @@ class Operand:
         return f"(uint)({place} - {low}) < (uint){stored}"
 
     def stored_taps(self, axis: int, place: str, count: str, gap: int) -> tuple[str, str]:
-        """The start and the stop of those that are not padding, among `count` taps that lie `gap` apart from `place`."""
+        """Of `count` taps that lie `gap` apart from `place` on, the start and stop of those that are stored."""
         low, stored = self._bounds(axis)
         first, stop = (f"(max({end} - ({place}), 0) + {gap - 1}) / {gap}" for end in (low, f"{low} + {stored}"))
         return first, self.code.let("int", "stop", f"min({stop}, {count})")

@@ -7,11 +7,10 @@ each dynamic dimension, and `inline` replays the calls. Shape arithmetic folds a
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from armrt._support.budget import count_layers
-from armrt._support.frozen import Frozen
+from armrt._support.frozen import Frozen, replace
 from armrt.errors import Error, require
 from armrt.ir.graph import Graph, Node, NotYetKnown, Op, Value, graph_of, label
 from armrt.ir.primitives import convert

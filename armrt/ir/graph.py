@@ -7,8 +7,7 @@ What no output needs is not part of it, and an operator on constants folds as it
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol, cast
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
@@ -48,7 +47,7 @@ class Builder(Assumptions, Protocol):
 
 
 def _builder() -> Builder | None:
-    return cast("Builder | None", ASSUMPTIONS.get())
+    return ASSUMPTIONS.get()  # type: ignore[return-value]
 
 
 class Value:
@@ -222,9 +221,9 @@ class Op(Frozen):
         if not self.folds or len(sources) < len(inputs) or self.is_dynamic:
             node, builder = Node(self, inputs, outputs), _builder()
             return builder.add(node) if builder else node.outputs
-        work = self.effort(types, outputs)
+        work, typed = self.effort(types, outputs), (self, types, tuple(outputs))
         return tuple(
-            Value(tensor, None, Constant.derived(_folded, (self, types, index), sources, tensor.nbytes, work))
+            Value(tensor, None, Constant.derived(_folded, (*typed, index), sources, tensor.nbytes, work))
             for index, tensor in enumerate(outputs)
         )
 
@@ -281,17 +280,15 @@ def _checked_outputs(op: Op, inputs: tuple[TensorType, ...]) -> Sequence[TensorT
     return outputs
 
 
-def _folded(op: Op, inputs: tuple[TensorType, ...], index: int, *arrays: Array) -> Array:
-    return op.compute(arrays, inputs, _checked_outputs(op, inputs))[index]
+def _folded(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType], index: int, *arrays: Array) -> Array:
+    return op.compute(arrays, inputs, outputs)[index]
 
 
-@dataclass(eq=False, repr=False)
 class State:
     """A tensor that lasts between runs: `value` is `initial` at first, then the last `update`."""
 
-    value: Value
-    initial: Value
-    update: Value
+    def __init__(self, value: Value, initial: Value, update: Value) -> None:
+        self.value, self.initial, self.update = value, initial, update
 
 
 class Graph:

@@ -40,6 +40,7 @@ Numbers = dict["Size", Any]
 _LONGEST_NAME = 40
 _MOST_TERMS = 256
 _serials = itertools.count()
+_NO_ROOTS: frozenset[Size] = frozenset()
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """How to make each kind of size, apart from a root and a sum, out of its operands."""
@@ -92,13 +93,13 @@ def _arithmetic(
     on_sizes: Callable[[Any, Any], Any], on_numbers: Callable[[Any, Any], Any], *, reflected: bool = False
 ) -> Callable[[Size, Any], Any]:
     def method(self: Size, other: Any) -> Any:
-        if isinstance(other, int | Size | Integral):
-            function, operands = on_sizes, (self, other if isinstance(other, Size) else int(other))
-        elif isinstance(other, Real | np.ndarray):
-            function, operands = on_numbers, (int(self), other)  # type: ignore[assignment]
-        else:
-            return NotImplemented
-        return function(*reversed(operands) if reflected else operands)
+        if type(other) not in (int, Size):
+            if not isinstance(other, Real | np.ndarray):
+                return NotImplemented
+            if not isinstance(other, Integral):
+                return on_numbers(other, int(self)) if reflected else on_numbers(int(self), other)
+            other = int(other)
+        return on_sizes(other, self) if reflected else on_sizes(self, other)
 
     return method
 
@@ -272,12 +273,12 @@ class Size:
     __rtruediv__ = _arithmetic(_true_quotient, operator.truediv, reflected=True)
     __ge__, __le__ = _arithmetic(at_least, operator.ge), _arithmetic(at_least, operator.ge, reflected=True)
     __gt__, __lt__ = _arithmetic(_above, operator.gt), _arithmetic(_above, operator.gt, reflected=True)
-    __hash__ = object.__hash__
+    __hash__, _equals = object.__hash__, _arithmetic(equal, operator.eq)
 
     def __eq__(self, other: object) -> Any:
         if self is other or ASSUMPTIONS.get() is None:
             return self is other
-        return _arithmetic(equal, operator.eq)(self, other)
+        return self._equals(other)
 
     def __ne__(self, other: object) -> Any:
         same = self == other
@@ -357,7 +358,7 @@ def new_root(name: str, low: int, high: int, typical: int) -> Any:
 
 
 def _interned(identity: Hashable, parts: Iterable[Size], make: Callable[[], Size]) -> Size:
-    roots = frozenset[Size]().union(*[part.roots for part in parts])
+    roots = _NO_ROOTS.union(*[part.roots for part in parts])
     family = max(roots, key=_serial_of)._family
     size = family.get(identity)
     if size is None:
@@ -512,8 +513,10 @@ def select(condition: Any, a: Any, b: Any) -> Any:
 
 def every(conditions: Iterable[Any]) -> Any:
     """The condition that all of these hold."""
-    undecided = [x for x in dict.fromkeys(conditions) if type(x) is Size or not x]
-    return all(type(x) is Size for x in undecided) and (not undecided or functools.reduce(_both, undecided))
+    undecided = [x for x in conditions if type(x) is Size or not x]
+    if not undecided:
+        return True
+    return all(type(x) is Size for x in undecided) and functools.reduce(_both, dict.fromkeys(undecided))
 
 
 def _both(a: Size, b: Size) -> Size:
@@ -593,14 +596,14 @@ def is_dynamic(tree: object) -> bool:
 
 def roots_in(tree: object) -> frozenset[Size]:
     if isinstance(tree, tuple):
-        return frozenset[Size]().union(*map(roots_in, tree))
-    return tree.roots if type(tree) is Size else frozenset()
+        return _NO_ROOTS.union(*[roots_in(item) for item in tree if type(item) is not int])
+    return tree.roots if type(tree) is Size else _NO_ROOTS
 
 
 def typical(tree: Any) -> Any:
     """Nested tuples, with each size at its typical value."""
     if type(tree) is tuple:
-        return tuple(map(typical, tree))
+        return tuple([item if type(item) is int else typical(item) for item in tree])
     return tree.typical if type(tree) is Size else tree
 
 

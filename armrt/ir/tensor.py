@@ -34,6 +34,8 @@ BOOL: DType = np.dtype(np.bool_)
 FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
 """The float types whose arithmetic is done in float32, which is all but float64."""
 DTYPES = (*FLOATS, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, INT64, BOOL)
+# NumPy is slow to compare types, and quick to hash them.
+_OFFERED, _REAL = frozenset(DTYPES), frozenset([*FLOATS, FLOAT64])
 
 
 def _frozen(numbers: Array, shape: Shape) -> tuple[bytes, Array]:
@@ -58,7 +60,8 @@ class Quant:
         scales, zero_points = np.asarray(scale, np.float32), np.asarray(zero_point, np.int32)
         count = max(scales.size, zero_points.size)
         require({scales.size, zero_points.size} <= {1, count}, "scales and zero points differ in count")
-        require(scales.size and 0 < scales.min() <= scales.max() < np.inf, "a scale is zero, negative or not finite")
+        least, most = (scales.min(), scales.max()) if scales.size > 1 else (sum(scales.flat),) * 2
+        require(0 < least <= most < np.inf, "a scale is zero, negative or not finite")
         require(count == 1 or (axis is not None and axis >= 0), "several scales need an axis of 0 or more")
         shape = () if count == 1 else (count,)
         scale_bytes, self.scale = _frozen(scales, shape)
@@ -86,7 +89,6 @@ class Quant:
 class Spec:
     """A model's input or output, as declared. None stands for what is not known until the model runs."""
 
-    # It is written out because importing `dataclasses` would add a fifth to a warm start.
     name: str
     shape: tuple[int | None, ...] | None
     dtype: DType | None
@@ -126,12 +128,12 @@ class TensorType(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def is_real(self) -> bool:
         """Whether the elements are floats or quantized values, as opposed to plain integers or bools."""
-        return self.quant is not None or self.dtype in FLOATS or self.dtype == FLOAT64
+        return self.quant is not None or self.dtype in _REAL
 
     def with_shape(self, shape: Shape) -> TensorType:
         return TensorType(shape, self.dtype, self.quant)
@@ -181,9 +183,11 @@ def dtype_name(dtype: DType) -> str:
 
 def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
     """Refuses a shape too large to index with 32 bits. An axis of size 0 counts as 1."""
-    most = min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)
-    size = math.prod([size for size in shape if type(size) is not int or size])
-    if (fits := size <= most) is not True:
+    count, most = 1, min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)
+    for size in shape:
+        if type(size) is not int or size:
+            count *= size
+    if (fits := count <= most) is not True:
         require(fits, f"a tensor would pass the limit of {most:,} elements")
 
 
@@ -200,7 +204,7 @@ def check_rank(rank: int) -> None:
 def check_type(tensor: TensorType) -> TensorType:
     """Returns `tensor`, having checked that its parts are offered and agree with each other."""
     shape, dtype, quant = tensor
-    if dtype not in DTYPES:
+    if dtype not in _OFFERED:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
     for size in shape:
         if (is_valid := size >= 0) is not True:

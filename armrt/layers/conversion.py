@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from armrt.errors import require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Reinterpret, convert, elementwise
 from armrt.ir.primitives.expression import Expr, call, clamp
 from armrt.ir.tensor import BFLOAT16, FLOAT32, DType, Quant
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 def as_dtype(dtype: DTypeLike) -> DType:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from armrt.errors import require
 from armrt.ir import scope
@@ -20,6 +20,9 @@ from armrt.layers.conversion import as_dtype, cast
 from armrt.layers.movement import broadcast_to, reshape
 from armrt.layers.operands import integers, scalar
 from armrt.layers.sizes import listed
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 def fill(shape: Sequence[int], value: Value | float, dtype: DTypeLike | None = None) -> Value:

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args, get_origin, get_type_hints
 
+from numpy.typing import DTypeLike
+
 from armrt import layers
 from armrt._support.locks import cached_property
 from armrt.errors import InputError, require
@@ -34,7 +36,7 @@ class PublicLayer:
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
-        return get_type_hints(self.layer)
+        return get_type_hints(self.layer, localns={"DTypeLike": DTypeLike})
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

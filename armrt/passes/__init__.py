@@ -8,8 +8,8 @@ This package may import `ir` and what lies below it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from armrt._support.frozen import replace
 from armrt.ir.calls import copy_of
 from armrt.ir.graph import Graph
 from armrt.ir.primitives import If, While

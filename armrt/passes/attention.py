@@ -6,10 +6,10 @@ It runs before the layout pass, while heads are still laid out as the exporter h
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from armrt._support.frozen import replace
 from armrt._support.tuples import NamedTuple
 from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Attention, Map, MatMul, Reshape, Slice, Softmax, Transpose, elementwise

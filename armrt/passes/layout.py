@@ -8,9 +8,9 @@ view again. A view is built as nodes only for the other operators, and for the o
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
+from armrt._support.frozen import replace
 from armrt.ir import primitives
 from armrt.ir.graph import Graph, Node, Op, Value, label
 from armrt.ir.sizes import is_dynamic, magnitude, typical

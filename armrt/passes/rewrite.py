@@ -89,8 +89,10 @@ class _Sweep:
             result = each.replace(node.op, node, self._uses)
         except Undecided:
             return None
+        if result is None:
+            return None
         results = [result] if isinstance(result, Value) else result
-        pairs = zip(node.outputs, results or (), strict=False)
+        pairs = zip(node.outputs, results, strict=False)
         return None if any(a.shape != b.shape and is_dynamic((a.shape, b.shape)) for a, b in pairs) else results
 
     def _current(self, value: Value) -> Value:

@@ -12,7 +12,7 @@ import numpy as np
 from armrt.errors import require
 from armrt.formats.network import Network, presented
 from armrt.ir.calls import defer
-from armrt.ir.graph import DeferredValue, Node, Value, graph_of
+from armrt.ir.graph import DeferredValue, Node, State, Value, graph_of
 from armrt.ir.primitives import convert
 from armrt.ir.tensor import FLOAT32, Array, Spec, TensorType
 from armrt.profiling.subject import Model
@@ -125,8 +125,8 @@ def _cut(network: Network, cuts: Mapping[str, Spec]) -> Network:
                 (read[value],) = defer("given", _in_place_of, arguments, {}, [Spec("", None, None)], "given")
     graph = graph_of([*old.inputs, *inputs.values()], [computed.get(x, x) for x in named.values()])
     graph.input_names, graph.output_names = [*old.input_names, *(x.name for x in cuts.values())], list(named)
-    graph.states = [replace(state, update=computed.get(state.update, state.update)) for state in old.states]
-    return replace(network, graph=graph, tensors={})
+    graph.states = [State(x.value, x.initial, computed.get(x.update, x.update)) for x in old.states]
+    return network._replace(graph=graph, tensors={})
 
 
 def _in_place_of(computed: Value, given: Value) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ class Subject:
         shapes = {**self._network.default_shapes, **self._network.shapes}
         if any(fixed_shape(spec) is None for spec in model.inputs) and (sample := first_sample()):
             shapes = {spec.name: array.shape for spec, array in zip(model.inputs, sample, strict=True)}
-        compiler = model._compiler.for_network(replace(self._network, shapes=shapes))  # these sizes count as typical
+        compiler = model._compiler.for_network(self._network._replace(shapes=shapes))  # these sizes count as typical
         try:
             self.graph = compiler.graph_for(None, static=False)
         except (Undecided, NotYetKnown):
@@ -83,7 +82,7 @@ class Subject:
         tensors = {node.layers[-1]: node.outputs[0] for node in graph.nodes() if node.layers and node.outputs}
         tensors.update(zip(graph.output_names, graph.outputs, strict=True))
         metadata = {key: entry for key, entry in self._network.metadata.items() if key != CARRY_KEY} | dict(metadata)
-        network = replace(self._network, graph=graph, tensors=tensors, metadata=metadata, carry=None)
+        network = self._network._replace(graph=graph, tensors=tensors, metadata=metadata, carry=None)
         return Model(Loader(network, vars(self._options), carry=pairs or None).blueprint(is_from_file=False))
 
 
@@ -95,7 +94,7 @@ def _with_plain_state(network: Network) -> Network:
     pasts = (state.value.spec(name) for state, name in zip(graph.states[-len(pairs) :], pairs.values(), strict=True))
     fixed = {past.name: past.shape for past in pasts if fixed_shape(past) is not None}
     plain, _ = with_carry(before, pairs, fixed, ["reference"])
-    return replace(plain, shapes=network.shapes, float_io=network.float_io)
+    return plain._replace(shapes=network.shapes, float_io=network.float_io)
 
 
 def effects_for(outputs: Iterable[Value], graph: Graph) -> list[Node]:

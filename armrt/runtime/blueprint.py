@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from armrt.ir.tensor import Array, Shape, Spec
     from armrt.runtime.variant import Variant
 
+    Specs = tuple[tuple[Spec, ...], tuple[Spec, ...]]
+
 CARRY_KEY = "_carry"
 """Where the metadata keeps what `carry=` was told."""
 _MOST_VARIANTS = 32
 
 
 class Description(NamedTuple):
-    inputs: tuple[Spec, ...]
-    outputs: tuple[Spec, ...]
+    read_specs: Callable[[], Specs]
+    """Gives the inputs and the outputs. It is put off because a program that only calls its model needs neither."""
     states: Sequence[Array]
     """What each state holds after a load or a reset."""
     shapes: Sequence[Shape] | None

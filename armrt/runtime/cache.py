@@ -7,18 +7,15 @@ replaced or evicted while it is in use. It ends with a digest of its name and it
 from __future__ import annotations
 
 import errno
-import mmap
 import os
 import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from armrt._kernels.engine import KEY_BYTES, Descriptor
+from armrt._kernels.engine import DIGEST_BYTES, KEY_BYTES, Descriptor, Pages, digest_of_file
 from armrt._support import log
 from armrt.errors import require
-from armrt.runtime import digest
-from armrt.runtime.digest import DIGEST_BYTES
 
 LIMIT_VARIABLE = "ARMRT_CACHE_MIB"
 _LARGEST_LIMIT = 4 << 30
@@ -61,7 +58,7 @@ class Cache:
         if key := self._stored_key():
             return key
         with _dispensable("make its key"), self._replacing(_KEY) as file:
-            _write(file, digest.new_key())
+            _write(file, os.urandom(KEY_BYTES))
         return self._stored_key()
 
     def read(self, name: bytes, key: bytes) -> memoryview | None:
@@ -71,13 +68,13 @@ class Cache:
                 return None
             status = os.fstat(file.number)
             size = max(status.st_size - DIGEST_BYTES, 0)
-            if os.pread(file.number, DIGEST_BYTES, size) != digest.of_file(file.number, size, key, name):
+            if os.pread(file.number, DIGEST_BYTES, size) != digest_of_file(file.number, size, key, name):
                 log.debug("the cache's entry %s is damaged", name.hex())
                 return None
             if abs(time.time() - status.st_mtime) > _SECONDS_BETWEEN_STAMPS:
                 with _dispensable("mark an entry as used"):
                     os.utime(file.number)
-            return _mapped(file, size)
+            return memoryview(Pages(size, file.number))
         return None
 
     def write(self, name: bytes, key: bytes, parts: Sequence[bytes | memoryview]) -> memoryview | None:
@@ -91,8 +88,8 @@ class Cache:
                 self._shrink(limit - size - DIGEST_BYTES)
                 for part in parts:
                     _write(file, part)
-                _write(file, digest.of_file(file.number, size, key, name))
-            return _mapped(file, size)
+                _write(file, digest_of_file(file.number, size, key, name))
+            return memoryview(Pages(size, file.number))
         return None
 
     def size(self) -> int:
@@ -173,7 +170,3 @@ def _write(file: Descriptor, data: bytes | memoryview) -> None:
     left = memoryview(data)
     while left:
         left = left[os.write(file.number, left) :]
-
-
-def _mapped(file: Descriptor, size: int) -> memoryview:
-    return memoryview(mmap.mmap(file.number, size, access=mmap.ACCESS_READ))

@@ -8,17 +8,18 @@ from __future__ import annotations
 import marshal
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armrt import errors
-from armrt.ir.tensor import DTYPES, Quant, Spec
 from armrt.runtime.blueprint import Description
 from armrt.runtime.native import Code, Native
 
 if TYPE_CHECKING:
-    from armrt.ir.tensor import Array, DType
+    from armrt.ir.tensor import Array, DType, Spec
+    from armrt.runtime.blueprint import Specs
 
 _ALIGNMENT = 64
 _SIZE_BYTES = 8
@@ -60,9 +61,8 @@ class Writer:
 
     def description(self, description: Description) -> Any:
         return description._asdict() | {
-            "inputs": list(map(_plain_spec, description.inputs)),
-            "outputs": list(map(_plain_spec, description.outputs)),
-            "states": [(x.shape, _number(x.dtype), self.block(x.tobytes())) for x in description.states],
+            "read_specs": [list(map(_plain_spec, side)) for side in description.read_specs()],
+            "states": [(x.shape, _plain_type(x.dtype), self.block(x.tobytes())) for x in description.states],
             "read_labels": labels_of(description),
         }
 
@@ -71,7 +71,7 @@ class Writer:
         for weight in native.weights:
             if id(weight) not in self._weights:
                 self._weights[id(weight)] = self.block(weight.data)
-        code = _with_types(native.code, _number)
+        code = _with_types(native.code, _plain_type)
         return tuple(code), [self._weights[id(weight)] for weight in native.weights], native.step_names
 
     def finish(self, index: Any) -> Sequence[bytes | memoryview] | None:
@@ -96,21 +96,17 @@ class Reader:
         return self._blocks.setdefault(block, self._bytes[block[0] : block[1]])
 
     def description(self, fields: Any) -> Description:
-        states = [np.ndarray(shape, DTYPES[number], self.block(block)) for shape, number, block in fields["states"]]
-        return Description(**fields)._replace(
-            inputs=tuple(_spec(*spec) for spec in fields["inputs"]),
-            outputs=tuple(_spec(*spec) for spec in fields["outputs"]),
-            states=states,
-            read_labels=reader_of(fields["read_labels"]),
-        )
+        states = [np.ndarray(shape, dtype, self.block(block)) for shape, dtype, block in fields["states"]]
+        specs, labels = partial(_specs, *fields["read_specs"]), reader_of(fields["read_labels"])
+        return Description(**fields)._replace(read_specs=specs, states=states, read_labels=labels)
 
     def native(self, fields: Any) -> Native:
         code, weights, step_names = fields
-        return Native(_with_types(Code(*code), DTYPES.__getitem__), list(map(self.block, weights)), step_names)
+        return Native(_with_types(Code(*code), np.dtype), list(map(self.block, weights)), step_names)
 
 
-def _number(dtype: DType) -> int:
-    return DTYPES.index(dtype)
+def _plain_type(dtype: DType) -> Any:
+    return dtype.descr if dtype.names else dtype.str
 
 
 def _with_types(code: Code, convert: Callable[[Any], Any]) -> Code:
@@ -122,8 +118,13 @@ def _with_types(code: Code, convert: Callable[[Any], Any]) -> Code:
 
 def _plain_spec(spec: Spec) -> Any:
     quant = spec.quant and (spec.quant.scale.tolist(), spec.quant.zero_point.tolist(), spec.quant.axis)
-    return spec.name, spec.shape, None if spec.dtype is None else _number(spec.dtype), quant
+    return spec.name, spec.shape, None if spec.dtype is None else _plain_type(spec.dtype), quant
 
 
-def _spec(name: str, shape: Any, number: int | None, quant: Any) -> Spec:
-    return Spec(name, shape, None if number is None else DTYPES[number], quant and Quant(*quant))
+def _specs(inputs: Any, outputs: Any) -> Specs:
+    from armrt.ir.tensor import Quant, Spec  # noqa: PLC0415 - see `Description.read_specs`
+
+    def spec(name: str, shape: Any, dtype: Any, quant: Any) -> Spec:
+        return Spec(name, shape, dtype and np.dtype(dtype), quant and Quant(*quant))
+
+    return tuple(starmap(spec, inputs)), tuple(starmap(spec, outputs))

@@ -12,8 +12,8 @@ from armrt._kernels.engine import Program
 from armrt._support.tuples import NamedTuple
 
 if TYPE_CHECKING:
+    from armrt._kernels.engine import Arena
     from armrt.ir.tensor import Array, DType, Shape
-    from armrt.runtime.arena import Arena
     from armrt.runtime.reports import Memory, Placement
     from armrt.runtime.variant import Details
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import mmap
+import os
 from typing import Any
 
 import numpy as np
 
+from armrt._kernels.engine import KEY_BYTES, Pages, digest_of_bytes
 from armrt._support.interning import Interned
 from armrt.ir.constant import foreign_owner
 from armrt.ir.tensor import Array
-from armrt.runtime import digest
 from armrt.runtime.blueprint import Blueprint
 from armrt.runtime.native import Native
 
-_KEY = digest.new_key()
+_KEY = os.urandom(KEY_BYTES)
 
 
 class _Pooled(np.ndarray[Any, Any]):
@@ -27,9 +28,9 @@ _pool: Interned[_Pooled] = Interned()
 def _pooled(weight: Array) -> Array:
     if weight.nbytes < mmap.PAGESIZE:
         return weight
-    key = digest.of_bytes(weight.data, _KEY)
-    if isinstance(entry := foreign_owner(weight), mmap.mmap):  # the disk cache's, so pages in use come back
-        entry.madvise(mmap.MADV_DONTNEED)
+    key = digest_of_bytes(weight.data, _KEY)
+    if isinstance(entry := foreign_owner(weight), Pages):  # the disk cache's
+        entry.drop()
     found = _pool.get(key)
     return _pool.add(key, weight.view(_Pooled)) if found is None else found
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from armrt._kernels.engine import Descriptor
+from armrt._kernels.engine import KEY_BYTES, Descriptor, Pages, digest_of_bytes, digest_of_file, read_into
 from armrt._support.limits import LARGEST_FILE_BYTES
 from armrt.errors import InputError, ModelError, UnsupportedError
-from armrt.runtime import digest
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
 _LEAST_BYTES_ON_DISK = 16 << 20
@@ -56,10 +54,10 @@ class Source:
     def digest(self, key: bytes) -> bytes:
         if self._identity is None and self._data is None:
             with self._reading() as (descriptor, size):
-                found = digest.of_file(descriptor, size, key)
+                found = digest_of_file(descriptor, size, key)
             self._identity = key, found
         elif self._identity is None or self._identity[0] != key:
-            self._identity = key, digest.of_bytes(self.data, key)
+            self._identity = key, digest_of_bytes(self.data, key)
         return self._identity[1]
 
     def release(self) -> None:
@@ -79,10 +77,10 @@ class Source:
 
         with self._reading() as (descriptor, size):
             if size < _LEAST_BYTES_ON_DISK or (data := snapshot.on_disk(descriptor, size)) is None:
-                data = memoryview(mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
-                data = data[: digest.read_into(data, descriptor, 0)].toreadonly()
-        key = self._identity[0] if self._identity else digest.new_key()
-        found = key, digest.of_bytes(data, key)
+                data = memoryview(Pages(max(size, 1)))
+                data = data[: read_into(data, descriptor, 0)].toreadonly()
+        key = self._identity[0] if self._identity else os.urandom(KEY_BYTES)
+        found = key, digest_of_bytes(data, key)
         snapshot.drop_pages()
         self._identity = self._identity or found
         if found != self._identity:

@@ -9,9 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from armrt._kernels.engine import Program
+    from armrt._kernels.engine import Arena, Program
     from armrt.ir.tensor import Array, Shape
-    from armrt.runtime.arena import Arena
     from armrt.runtime.reports import Memory, Placement
 
 
@@ -58,12 +57,17 @@ class Runner(Protocol):
 class Details(Protocol):
     """What the compiler knows of a variant beyond what runs it."""
 
-    phases: Mapping[str, float]
-    """The seconds that each phase of compiling took."""
-    has_guards: bool
-    """Whether some inputs that are valid may need another variant."""
-    outputs: Sequence[Any]
-    """The types of the outputs, whose sizes may be dynamic."""
+    @property
+    def phases(self) -> Mapping[str, float]:
+        """The seconds that each phase of compiling took."""
+
+    @property
+    def has_guards(self) -> bool:
+        """Whether some inputs that are valid may need another variant."""
+
+    @property
+    def outputs(self) -> Sequence[Any]:
+        """The types of the outputs, whose sizes may be dynamic."""
 
 
 class Variant(Protocol):

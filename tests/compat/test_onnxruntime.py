@@ -1,6 +1,7 @@
 """One suite, run against onnxruntime and against armrt's stand-in for it."""
 
 import json
+import os
 import queue
 import re
 from unittest import mock
@@ -11,7 +12,6 @@ import onnxruntime
 import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state
 
-from armrt._support import seeds
 from armrt.compat import onnxruntime as ours
 from support.onnx_writer import model_of
 
@@ -335,7 +335,7 @@ def test_a_seed_makes_noise_repeatable(ort):
         session = ort.InferenceSession(model_of(text).SerializeToString())
         return np.array([session.run(None, {"x": np.zeros(8, np.float32)}) for _ in range(2)])
 
-    with mock.patch.object(seeds, "_default", None):
+    with mock.patch.dict(os.environ):
         first, again, other = noise(1), noise(1), noise(77)
     np.testing.assert_equal(first, again)
     assert np.unique([first, other]).size == 2 * first.size

@@ -9,10 +9,9 @@ from unittest import mock
 import numpy as np
 
 import armrt
-from armrt._kernels.engine import runnable_targets
+from armrt._kernels.engine import Arena, runnable_targets
 from armrt.cpu.machine import TARGET_VARIABLE, kernels_of
 from armrt.ir.graph import constant
-from armrt.runtime.arena import Arena
 from support.closeness import assert_close, steps_for
 
 _libc = ctypes.CDLL(None)
@@ -40,7 +39,6 @@ class HostileArena(Arena):
         old, self._memory = self._memory, poisoned((nbytes,), np.dtype(np.uint8))
         if old is not None:
             self._memory[: len(old)] = old[:nbytes]
-        self._hold(self._memory)
 
 
 @dataclass(frozen=True)

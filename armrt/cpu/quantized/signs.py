@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from armrt._support.frozen import replace
 from armrt.ir import primitives
 from armrt.ir.graph import Node, Op, Value
 from armrt.ir.tensor import INT8, UINT8, Array, Quant, TensorType

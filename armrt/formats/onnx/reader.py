@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
+from armrt._support.frozen import replace
 from armrt._support.limits import DEEPEST_NESTING, MOST_LAYERS
 from armrt.errors import InputError, ModelError, UnsupportedError, require
 from armrt.formats import ultralytics
@@ -42,20 +42,20 @@ def read(source: Source, signature: str | None, custom_ops: CustomOps, fed: Coll
         raise ModelError(f"this ONNX model is not valid: {error}") from None
 
 
-@dataclass(eq=False, repr=False)
 class _Scope:
     """The names in a graph, a subgraph or the body of a function."""
 
-    opset: int
-    depth: int = 0
-    prefix: str = ""
-    """Goes before the names of layers, to tell the calls of a function apart."""
-    attributes: Mapping[str, Message] = field(default_factory=dict)
-    """The attributes that the enclosing function was called with."""
-    outer: _Scope | None = None
-    values: dict[str, Value | None] = field(default_factory=dict)
-    captured: dict[Value, Value] = field(default_factory=dict)
-    """The outer values that a subgraph uses, and the input that stands for each."""
+    def __init__(
+        self, opset: int, depth: int, prefix: str, attributes: Mapping[str, Message], outer: _Scope | None = None
+    ) -> None:
+        self.opset, self.depth, self.outer = opset, depth, outer
+        self.prefix = prefix
+        """Goes before the names of layers, to tell the calls of a function apart."""
+        self.attributes = attributes
+        """The attributes that the enclosing function was called with."""
+        self.values: dict[str, Value | None] = {}
+        self.captured: dict[Value, Value] = {}
+        """The outer values that a subgraph uses, and the input that stands for each."""
 
     def find(self, name: str) -> Value | None:
         """The value of a name, or None for an optional input that is left out."""
@@ -91,7 +91,7 @@ class _Reader:
     def network(self, fed: Collection[str]) -> Network:
         proto, graph = self._model.graph, Graph()
         require(proto.output and self._model.opset_import, "it has no outputs or no opset, so it may be cut short")
-        scope = _Scope(_opset(self._model, 0))
+        scope = _Scope(_opset(self._model, 0), 0, "", {})
         self._add_constants(proto, scope)
         for info in proto.input:
             if info.name not in scope.values or info.name in fed:

@@ -14,6 +14,8 @@ import numpy as np
 from armrt.errors import ModelError
 
 Record = dict[str, Any]
+_Layout = tuple[list[tuple[str, Any, int, str]], tuple[int, ...]]
+"""The name, declaration, offset and preceding name of each field that is there; and the offsets of undeclared ones."""
 
 DAMAGED = "the file is damaged or cut short; download or export it again"
 _MOST_TABLES = 2_000_000
@@ -28,9 +30,11 @@ class Reader:
     """
 
     def __init__(self, data: memoryview) -> None:
-        self.data = data
+        self.data, self._size = data, len(data)
         self._tables_left = min(len(data) // 4, _MOST_TABLES)
         self._bytes_left = 4 * len(data)
+        self.layouts: dict[tuple[Table, int], _Layout] = {}
+        """By a table's declaration and where its vtable is. Writers share one vtable among all tables alike."""
 
     def charge(self, tables: int = 0, nbytes: int = 0) -> None:
         self._tables_left -= tables
@@ -39,12 +43,12 @@ class Reader:
             raise ModelError(f"the file describes more than its size could hold, or over {_MOST_TABLES:,} tables")
 
     def view(self, start: int, size: int) -> memoryview:
-        if start < 0 or size < 0 or start + size > len(self.data):
+        if start < 0 or size < 0 or start + size > self._size:
             raise ModelError(DAMAGED)
         return self.data[start : start + size]
 
     def number(self, layout: struct.Struct, position: int) -> Any:
-        if not 0 <= position <= len(self.data) - layout.size:
+        if not 0 <= position <= self._size - layout.size:
             raise ModelError(DAMAGED)
         return layout.unpack_from(self.data, position)[0]
 
@@ -154,18 +158,23 @@ class Table:
         reader.charge(tables=1)
         start = reader.follow(position)
         vtable = start - reader.number(_INT32, start)
+        if (self, vtable) not in reader.layouts:
+            reader.layouts[self, vtable] = self._layout(reader, vtable)
+        record, (present, newer) = dict(self.defaults), reader.layouts[self, vtable]
+        for name, field, offset, previous in present:
+            if kind := field.tables.get(record[previous]) if isinstance(field, Union) else field:
+                record[name] = kind.read(reader, start + offset)
+        self.note_newer_fields(record, newer)
+        return record
+
+    def _layout(self, reader: Reader, vtable: int) -> _Layout:
         count = max(reader.number(_UINT16, vtable) // 2 - 2, 0)
         if count > 256:  # several times what any table has
             raise ModelError(DAMAGED)
         offsets = struct.unpack(f"<{count}H", reader.view(vtable + 4, 2 * count))
-        record, previous = dict(self.defaults), ""
-        for (name, field), offset in zip(self.fields.items(), offsets, strict=False):
-            kind = field.tables.get(record[previous]) if isinstance(field, Union) else field
-            if offset and kind is not None:
-                record[name] = kind.read(reader, start + offset)
-            previous = name
-        self.note_newer_fields(record, offsets[len(self.fields) :])
-        return record
+        fields = zip(self.fields.items(), offsets, ["", *self.fields], strict=False)
+        present = [(name, field, offset, previous) for (name, field), offset, previous in fields if field and offset]
+        return present, offsets[len(self.fields) :]
 
     def note_newer_fields(self, record: Record, offsets: tuple[int, ...]) -> None:
         """Sees the offsets of fields beyond those declared, which by default are ignored."""

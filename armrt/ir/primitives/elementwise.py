@@ -11,11 +11,15 @@ from armrt.ir.graph import Op, Value
 from armrt.ir.primitives import expression
 from armrt.ir.primitives.expression import Expr, Kind
 from armrt.ir.sizes import broadcast, either, equal, every
-from armrt.ir.tensor import BOOL, FLOAT32, FLOAT64, INT32, Array, DType, Quant, Shape, TensorType
+from armrt.ir.tensor import BOOL, FLOAT32, FLOAT64, FLOATS, INT32, Array, DType, Quant, Shape, TensorType
+
+_KINDS = dict.fromkeys([*FLOATS, BOOL], Kind.FLOAT32) | {FLOAT64: Kind.FLOAT64}
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """NumPy's rule. A dynamic size may turn out to be 1, or not."""
+    if len(shapes) == 1:
+        return shapes[0]
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
@@ -56,14 +60,12 @@ class Map(Op):
 
 def reads_as_real(tensor: TensorType) -> bool:
     """Whether an expression reads this tensor as floats. It reads bools so too, which keeps masks in vector code."""
-    return tensor.is_real or tensor.dtype == BOOL
+    return tensor.quant is not None or tensor.dtype in _KINDS
 
 
 def kind_of(tensor: TensorType) -> Kind:
     """The kind in which an expression reads or writes this tensor."""
-    if tensor.dtype == FLOAT64:
-        return Kind.FLOAT64
-    return Kind.FLOAT32 if reads_as_real(tensor) else Kind.INT64
+    return _KINDS.get(tensor.dtype, Kind.INT64) if tensor.quant is None else Kind.FLOAT32
 
 
 def elementwise(

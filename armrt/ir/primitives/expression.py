@@ -20,7 +20,7 @@ from armrt._support.collector import memoized
 from armrt._support.interning import Interned
 from armrt._support.tuples import NamedTuple
 from armrt.ir.sizes import Size
-from armrt.ir.tensor import Array, DType
+from armrt.ir.tensor import FLOAT32, FLOAT64, INT64, Array, DType
 
 
 class Kind(IntEnum):
@@ -32,7 +32,7 @@ class Kind(IntEnum):
 
     @property
     def dtype(self) -> DType:
-        return np.dtype(self.name.lower())
+        return (INT64, FLOAT32, FLOAT64)[self]
 
 
 def _divide(a: Array, b: Array) -> Any:
@@ -164,6 +164,7 @@ class Expr:
 
 
 Term = Expr | float
+_WHOLE = (int, np.integer, np.bool_, Size)
 COMMUTATIVE = {"add", "mul", "min", "max", "equal", "bit_and", "bit_or", "bit_xor"}
 
 
@@ -184,7 +185,7 @@ def number(value: Term) -> Expr:
     """A literal: float32 if it is a float. An expression passes through."""
     if isinstance(value, Expr):
         return value
-    return literal(value, Kind.INT64 if isinstance(value, int | np.integer | np.bool_ | Size) else Kind.FLOAT32)
+    return literal(value, Kind.INT64 if isinstance(value, _WHOLE) else Kind.FLOAT32)
 
 
 def as_kind(term: Term, kind: Kind) -> Expr:

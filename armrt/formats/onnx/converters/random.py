@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import struct
 import zlib
 from functools import cache
@@ -11,7 +12,6 @@ from typing import Literal
 import numpy as np
 
 from armrt import layers
-from armrt._support import seeds
 from armrt.errors import require
 from armrt.formats.onnx.converters.conversion import cast
 from armrt.formats.onnx.converters.operands import own_dtype
@@ -30,8 +30,8 @@ _Float = Literal[1, 10]
 def uniform(shape: Shape, seed: float | None) -> Value:
     """Numbers between 0 and 1. A layer without a seed follows the default one, if that is set."""
     bits = None if seed is None else zlib.crc32(struct.pack("<f", seed))
-    if bits is None and seeds.default() is not None:
-        bits = zlib.crc32(f"{seeds.default()} {current().layer}".encode(errors="replace"))
+    if bits is None and (default := os.environ.get("ARMRT_SEED")):
+        bits = zlib.crc32(f"{default} {current().layer}".encode(errors="replace"))
     bits = None if bits is None else bits >> 1
     return Uniform(shape, bits, cache(lambda: np.random.default_rng(bits)))()
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from armrt import layers
+from armrt._support.frozen import replace
 from armrt.errors import require
 from armrt.formats.tflite.converters.table import CONVERTERS, activate, converter, ints
 from armrt.ir.calls import Layer
