@@ -45,16 +45,23 @@ class _Call(NamedTuple):
     operands: Sequence[Expr]
 
 
+def _silu_of(expr: Expr) -> Expr | None:
+    pairs = (expr.operands, expr.operands[::-1]) if expr.name == "mul" else ()
+    return next((x for x, gate in pairs if gate is call("sigmoid", x)), None)
+
+
 def _as_one_kernel(expr: Expr, uses: Counter[Expr]) -> tuple[str, Sequence[Expr]]:
     """The micro-kernel that computes the most of `expr`, and what it needs."""
     if expr.kind != Kind.FLOAT32:
         return expr.name, expr.operands
     if expr.name == "mul":
+        if source := _silu_of(expr):
+            return "silu", [source]
         for x, gate in (expr.operands, expr.operands[::-1]):
-            if gate is call("sigmoid", x):
-                return "silu", [x]
             if gate is clamp(x * (1 / 6) + 0.5, 0.0, 1.0):
                 return "hard_swish", [x]
+            if uses[gate] == 1 and (source := _silu_of(gate)):
+                return "gated_silu", [source, x]
         if bound := match(_GELU, expr):
             return "gelu", [bound[0]]
     if expr.name == "add":

@@ -44,6 +44,8 @@ def test_primitive_matches_numpy_element_by_element(engine, name, kind):
     "formula",
     [
         lambda x, y: x * call("sigmoid", x) + y,
+        lambda x, y: x * call("sigmoid", x) * y,
+        lambda x, y: y * (x * call("sigmoid", x)) - x * call("sigmoid", x),
         lambda x, y: x * clamp(x * (1 / 6) + 0.5, 0.0, 1.0),
         lambda x, y: (x + y) * 0.5 * (call("erf", (x + y) * 0.5**0.5) + 1),
         lambda x, y: clamp(x * y + x, -1.0, 2.0),

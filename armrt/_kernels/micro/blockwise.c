@@ -38,9 +38,9 @@ INLINE float largest_magnitude(const float *from, int vectors) {
 }
 
 /* The nearest whole numbers to the exact products, added to SUM_BIAS. */
-INLINE vf32 biased_steps(vf32 x, float inverse) {
+INLINE vf32 biased_steps(vf32 x, float inverse, const volatile vf32 *bias) {
   if (LANES == 1) return f32_splat((float)((double)x[0] * inverse + SUM_BIAS));
-  return f32_fma(x, f32_splat(inverse), f32_splat(SUM_BIAS));
+  return f32_fma(x, f32_splat(inverse), *bias);
 }
 
 /* Rounds `count` blocks into every `stride`th of `to`, and writes what that lost to `left` unless it is NULL.
@@ -48,6 +48,7 @@ INLINE vf32 biased_steps(vf32 x, float inverse) {
 INLINE void quantize_blocks(input_block *to, size_t stride, const float *from, float *left, size_t count, int bits,
                             int depth) {
   float scales[MOST_BLOCKS] = {0}, inverses[MOST_BLOCKS];
+  const volatile vf32 bias = f32_splat(SUM_BIAS); /* loaded afresh, as in `scaled` */
   NOT_UNROLLED for (size_t block = 0; block < count; block++)
     scales[block] = largest_magnitude(from + block * depth, depth / LANES);
   NOT_UNROLLED for (size_t block = 0; block < count; block += LANES) {
@@ -59,7 +60,7 @@ INLINE void quantize_blocks(input_block *to, size_t stride, const float *from, f
     vi32 rounded[32 / LANES];
     EACH(v, depth / LANES) {
       const size_t at = block * depth + v * LANES;
-      const vf32 x = f32_load(from + at), biased = biased_steps(x, inverses[block]);
+      const vf32 x = f32_load(from + at), biased = biased_steps(x, inverses[block], &bias);
       rounded[v] = (vi32)biased;
       if (left) f32_store(left + at, f32_fma(biased - SUM_BIAS, f32_splat(-scale), x));
     }
@@ -103,10 +104,11 @@ static void block_quantize(input_block *to, const float *from, size_t rows, size
   else quantize_tile(to, from, rows, terms, matrix, bits, 32);
 }
 
-/* What a tile's loops are compiled for. A plain job has one step in a block, and one term. */
+/* What a tile's loops are compiled for. A plain job has one step in a block, one term, and scales of `format`. */
 typedef struct {
   int bits, depth;
   bool is_plain;
+  scale_format format;
 } variant;
 
 /* Makes the compiler finish a row before it begins the next. It would begin them all, and spill. */
@@ -121,7 +123,7 @@ INLINE void finish_row(vf32 *total) {
 INLINE void add_products(vf32 *totals, int rows, const block_job *job, variant kind, const input_block *inputs,
                          size_t panel) {
   const block_matrix *matrix = &job->matrix;
-  const scale_format format = matrix->format;
+  const scale_format format = kind.is_plain ? kind.format : matrix->format;
   const size_t steps = kind.is_plain ? 1 : matrix->block_size / kind.depth, terms = kind.is_plain ? 1 : job->terms;
   const size_t step_bytes = LANES * kind.depth * kind.bits / 8, tile_rows = job->rows;
   const int together = rows < ROWS_AT_ONCE ? 1 : ROWS_AT_ONCE;
@@ -193,16 +195,19 @@ INLINE void product(const block_job *job, variant kind) {
 
 #define DEFINE_PRODUCT(name, ...) \
   static __attribute__((noinline)) void name(const block_job *job) { product(job, (variant){__VA_ARGS__}); }
-DEFINE_PRODUCT(plain_nibbles, 4, 32, true)
-DEFINE_PRODUCT(nibbles, 4, 32, false)
-DEFINE_PRODUCT(short_nibbles, 4, 16, false)
-DEFINE_PRODUCT(bytes, 8, 32, false)
-DEFINE_PRODUCT(short_bytes, 8, 16, false)
+DEFINE_PRODUCT(plain_f32, 4, 32, true, AS_FLOAT32)
+DEFINE_PRODUCT(plain_f16, 4, 32, true, AS_FLOAT16)
+DEFINE_PRODUCT(plain_bf16, 4, 32, true, AS_BFLOAT16)
+DEFINE_PRODUCT(nibbles, 4, 32, .is_plain = false)
+DEFINE_PRODUCT(short_nibbles, 4, 16, .is_plain = false)
+DEFINE_PRODUCT(bytes, 8, 32, .is_plain = false)
+DEFINE_PRODUCT(short_bytes, 8, 16, .is_plain = false)
 
 static void block_matmul(const block_job *job) {
+  static const block_product_function plain[] = {plain_f32, plain_f16, plain_bf16};
   const bool is_short = input_depth(&job->matrix) == 16;
   if (job->matrix.bits == 8) (is_short ? short_bytes : bytes)(job);
-  else if (job->matrix.block_size == 32 && job->terms == 1) plain_nibbles(job);
+  else if (job->matrix.block_size == 32 && job->terms == 1) plain[job->matrix.format](job);
   else (is_short ? short_nibbles : nibbles)(job);
 }
 

@@ -37,6 +37,7 @@ INLINE vfloat gelu(vfloat x) { return x / one_plus_exp2(x * float_fma(x * x, spl
   X(clamp, 3, vminq_f16(vmaxq_f16(a, b), c))                                          \
   X(sigmoid, 1, sigmoid_gated(splat(1), a))                                           \
   X(silu, 1, sigmoid_gated(a, a))                                                     \
+  X(gated_silu, 2, sigmoid_gated(a, a) * b)                                           \
   X(gelu, 1, gelu(a))                                                                 \
   X(hard_swish, 1, a * clamped(float_fma(a, splat(1.f / 6), splat(.5f)), 0, 1))
 PRIMITIVES(DEFINE)

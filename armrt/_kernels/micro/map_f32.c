@@ -31,6 +31,7 @@ INLINE vf32 truth(vi32 mask) { return (vf32)(mask & (vi32)f32_splat(1)); }
   X(multiply_add, 3, a * b + c)                                                       \
   X(clamp, 3, f32_clamp(a, b, c))                                                            \
   X(silu, 1, a * f32_sigmoid(a))                                                             \
+  X(gated_silu, 2, a * f32_sigmoid(a) * b)                                                  \
   X(gelu, 1, f32_gelu(a))                                                                    \
   X(hard_swish, 1, a * f32_clamp(f32_fma(a, f32_splat(1.f / 6), f32_splat(.5f)), f32_splat(0), f32_splat(1)))
 

@@ -71,8 +71,13 @@ static void normalize_f32_rows(LINES) {
   const float *parameters = shape->parameters, *from = in;
   const double share = 1. / length;
   for (float *to = out; count; count--, to += length, from += length) {
+    if (!parameters[1]) { /* given as constants, the zeros cost nothing */
+      const float mean_square = (float)(row_sum(f32_square, from, length, 0, NULL, false) * share);
+      rescale_row(to, from, length, 0, 1 / sqrtf(mean_square + parameters[0]), -0.f);
+      continue;
+    }
     /* Summed about the first element, so that a large offset costs no precision. */
-    const double mean = parameters[1] ? *from + row_sum(f32_itself, from, length, *from, NULL, false) * share : 0;
+    const double mean = *from + row_sum(f32_itself, from, length, *from, NULL, false) * share;
     const float shift = (float)mean;
     const float variance = (float)(row_sum(f32_square, from, length, shift, NULL, false) * share);
     const float scale = 1 / sqrtf(variance + parameters[0]);
