@@ -171,6 +171,7 @@ class Table:
         count = max(reader.number(_UINT16, vtable) // 2 - 2, 0)
         if count > 256:  # several times what any table has
             raise ModelError(DAMAGED)
+        reader.charge(nbytes=2 * count)
         offsets = struct.unpack(f"<{count}H", reader.view(vtable + 4, 2 * count))
         fields = zip(self.fields.items(), offsets, ["", *self.fields], strict=False)
         present = [(name, field, offset, previous) for (name, field), offset, previous in fields if field and offset]
