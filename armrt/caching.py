@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from armrt import __version__
 from armrt._kernels import engine
 from armrt._support import log, topology
 from armrt.errors import ModelError
@@ -116,8 +115,8 @@ def _machine() -> object:
 @cache
 def _build() -> bytes:
     """An installed wheel lists the hash of each of its files. In a source tree, their sizes and times stand in."""
-    package = os.path.dirname(__file__)
-    if os.path.isfile(path := f"{package}-{__version__}.dist-info/RECORD"):
+    package, version = os.path.dirname(__file__), sys.modules["armrt"].__version__
+    if os.path.isfile(path := f"{package}-{version}.dist-info/RECORD"):
         with open(path, "rb", buffering=0) as record:
             return record.read()
     return ascii([sorted(_stamps(folder)) for folder in (package, os.path.dirname(engine.__file__))]).encode()
