@@ -364,11 +364,11 @@ def test_no_weak_reference_runs_python_code_where_a_signal_would_be_dropped():
     model(IMAGE)
     gc.collect()
     called = []
-    sys.setprofile(lambda frame, event, _: called.append(frame.f_code) if event == "call" else None)
+    sys.setprofile(lambda frame, event, _: called.append(frame.f_globals["__name__"]) if event == "call" else None)
     del model
     gc.collect()
     sys.setprofile(None)
-    assert not [code for code in called if "armrt" in code.co_filename or "weakref" in code.co_filename]
+    assert not [module for module in called if module.startswith(("armrt", "weakref", "_weakrefset"))]
 
 
 def test_a_collector_that_was_off_stays_off():
