@@ -63,6 +63,11 @@ def test_activations_over_the_whole_range(cpu_engine, layer):
     on_halves(cpu_engine, layer, np.concatenate([np.linspace(-12, 12, 701), ends, -ends, [np.nan]]))
 
 
+def test_a_gated_silu(cpu_engine):
+    x = np.linspace(-12, 12, 701)
+    on_halves(cpu_engine, lambda a, b: layers.mul(layers.silu(a), b), x, np.cos(x))
+
+
 @pytest.mark.parametrize("factor", [1e-9, 3, 1e9])
 def test_a_constant_that_halves_cannot_hold_keeps_its_effect(cpu_engine, factor):
     x = np.linspace(-3, 3, 37)
