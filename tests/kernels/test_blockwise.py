@@ -16,7 +16,10 @@ def parts(columns, length, bits=4, block_size=32, scales="float32", zero_points=
     blocks, rng = -(-length // block_size), np.random.default_rng(length)
     steps = normal(columns, blocks) / 2**bits
     steps[0, 0], steps[-1, -1] = 0, 1e-6  # which is subnormal as float16
-    steps = (steps.view(np.uint32) & 0xFFFF0000).view(np.float32) if scales == "bfloat16" else steps.astype(scales)
+    if scales == "float12":
+        steps = np.copysign(np.exp2(rng.uniform(-15, 1, steps.shape)), steps).astype(np.float32)
+    is_cut = scales in ("bfloat16", "float12")
+    steps = (steps.view(np.uint32) & 0xFFFF0000).view(np.float32) if is_cut else steps.astype(scales)
     arrays = [rng.integers(0, 256, (columns, blocks * block_size * bits // 8), np.uint8), steps]
     if zero_points:
         arrays.append((rng.random((columns, blocks)) * 2**bits).astype(zero_points))
@@ -37,8 +40,33 @@ def check_product(cpu, x, columns, input_type="int8", tolerance=2e-5, **matrix):
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 16, 31, 37])
-def test_rows(cpu, rows):
-    check_product(cpu, normal(rows, 64), 21)
+@pytest.mark.parametrize("scales", ["float32", "float16", "bfloat16", "float12"])
+def test_rows(cpu, rows, scales):
+    check_product(cpu, normal(rows, 96), 21, scales=scales)
+
+
+@pytest.mark.parametrize("columns", [1, 4, 5, 8, 9, 16, 17])
+@pytest.mark.parametrize("rows", [1, 16])
+def test_one_block_and_part_of_a_panel(cpu, rows, columns):
+    check_product(cpu, normal(rows, 32), columns, zero_points="uint8")
+
+
+def test_a_row_gives_the_same_bits_alone_and_in_a_tile(cpu):
+    operands, joined = parts(24, 160, scales="float12")
+    x = normal(31, 160)
+
+    def product(x):
+        return cpu.run(lambda x, *matrix: layers.block_matmul(x, joined(*matrix), input_type="int8"), x, *operands)[0]
+
+    np.testing.assert_array_equal(product(x), np.concatenate([product(row[None]) for row in x]))
+
+
+@pytest.mark.parametrize("scale", [2.0**-15, -(2.0**-15), 255 / 128, 255 / 128 * 2.0**-16, -2.0, 0.0, 1 + 2.0**-8])
+def test_scales_at_the_limits_of_float12_are_exact(cpu, scale):
+    operands, joined = parts(17, 64, scales="float12")
+    operands[1].array[:, 1] = scale
+    ids = np.arange(17)
+    cpu.check(lambda ids, *matrix: layers.block_gather(joined(*matrix), ids), ids, *operands, tolerance=0)
 
 
 @pytest.mark.parametrize("bits", [4, 8])
@@ -51,10 +79,11 @@ def test_blocks(cpu, bits, length, block_size, input_type, tolerance):
 
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("byte", [0, 255])
-def test_the_largest_sums(cpu, bits, byte):
-    operands, joined = parts(8, 32, bits)
+@pytest.mark.parametrize("rows", [1, 3, 16])
+def test_the_largest_sums(cpu, bits, byte, rows):
+    operands, joined = parts(16, 32, bits)
     operands[0].array[...] = byte
-    x = np.float32([[1] * 32, [-1] * 32, [0] * 32])
+    x = np.resize(np.float32([[1] * 32, [-1] * 32, [0] * 32]), (rows, 32))
     cpu.check(lambda x, *matrix: layers.block_matmul(x, joined(*matrix), input_type="int8"), x, *operands)
 
 
@@ -70,7 +99,7 @@ def test_enough_columns_for_threads(cpu):
     check_product(cpu, normal(2, 1, 256), 1003, scales="float16")
 
 
-@pytest.mark.parametrize(("scales", "size"), [("float32", 4), ("float16", 2), ("bfloat16", 2)])
+@pytest.mark.parametrize(("scales", "size"), [("float32", 4), ("float16", 2), ("bfloat16", 2), ("float12", 1.5)])
 def test_a_table_that_is_also_a_product_is_held_once(cpu, scales, size):
     operands, joined = parts(64, 256, scales=scales)
 

@@ -3,12 +3,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { AS_FLOAT32, AS_FLOAT16, AS_BFLOAT16 } scale_format;
+/* A float12 is a bfloat16 from 2^-15 up to 2, which has the same four bits at the top of its exponent. A block of a
+ * panel has the low byte of each, and then a word for the rest of their high bytes. Those of the first half lie in the
+ * bits 0x87 of the word's bytes, and so do those of the second once the word is rotated right by four bits. */
+typedef enum { AS_FLOAT32, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT12 } scale_format;
 
 /* Weights in panels of the kernel's `columns`. A weight is (value + offset) * scale.
  *
- * `values` is [panels][words][columns][4 bytes] of signed numbers. With 4 bits the earlier of two is in the low half
- * of their byte. `scales` and `offsets` are [panels][blocks][columns], and `offsets` may be NULL. */
+ * With 8 bits, `values` is [panels][words][columns][4] signed bytes. With 4 bits the two halves of a panel share their
+ * bytes: a value of the first is in the low nibble, larger by 8, and one of the second is in the high nibble, signed.
+ * `scales` and `offsets` are [panels][blocks][columns], and `offsets` may be NULL. */
 typedef struct {
   const uint8_t *values;
   const char *scales, *offsets;
@@ -19,10 +23,10 @@ typedef struct {
 
 /* 32 neighbouring inputs as int8, or 16 if the block size is no multiple of 32. */
 typedef struct {
-  int8_t values[32]; /* in the order that the target multiplies them */
-  float scale;       /* of their products with the weights as the target unpacks them */
-  float sum;         /* of the inputs that these stand for */
-  int32_t start;     /* of a sum of products, where the target has a correction to make */
+  int8_t values[32];
+  int32_t start[4]; /* of a sum of products with 4-bit values that are larger by 8, as a NEON vector */
+  float scales[2];  /* of their products with each half of a panel, as the target unpacks it */
+  float sum;        /* of the inputs that these stand for */
   int32_t unused;
 } input_block;
 

@@ -4,7 +4,7 @@ every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise
 every_target += ['copy', 'fourier', 'frame', 'normalize', 'pool', 'reduce', 'resize_f32', 'search', 'suppress']
 every_target += ['attention', 'grid_sample', 'rotary']
 every_target += ['gemm_narrow_bf16', 'gemm_narrow_f16']
-integer_products = ['gemm_i8', 'depthwise_i8', 'blockwise']
+integer_products = ['gemm_i8', 'depthwise_i8', 'blockwise', 'blockwise_inputs']
 every_target += integer_products + ['map_i8', 'pool_i8', 'stage_i8']
 vector_targets = every_target + ['gemm_i16', 'winograd_i8']
 half_precision = ['gemm_f16', 'gemm_f16_in_order', 'depthwise_f16', 'map_f16', 'pool_f16', 'resize_f16', 'winograd_f16']
@@ -23,7 +23,7 @@ targets = [['scalar', scalar_flags, every_target + ['map_scalar', 'float64']]] +
   'aarch64': [
     ['neon', ['-DSIMD_NEON'], vector_targets + ['gemm_in_order', 'gemm_i8_a53']],
     ['neon_dot', ['-DSIMD_NEON'] + dot_flags, integer_products + ['gemm_i8_in_order'] + half_precision],
-    ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, ['gemm_i8', 'blockwise']],
+    ['neon_i8mm', ['-DSIMD_NEON'] + i8mm_flags, ['gemm_i8', 'blockwise', 'blockwise_inputs']],
   ],
   'arm': [['neon32', ['-DSIMD_NEON'] + neon32_flags, vector_targets]],
 }.get(host_machine.cpu_family(), [])

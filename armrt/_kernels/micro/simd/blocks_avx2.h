@@ -5,23 +5,18 @@ typedef __m256i piece;
 
 enum { BLOCK_ROWS = 8, ROWS_AT_ONCE = 1, NIBBLE_GAIN = 1 };
 
-/* A 4-bit weight becomes unsigned, larger by 8. An input block's `start` takes that off again. */
-INLINE void unpack_pieces(piece *pieces, const uint8_t *from, int bits, int depth) {
-  const __m256i low = _mm256_set1_epi8(15);
-  EACH(word, depth * bits / 32) {
-    __m256i x = _mm256_loadu_si256((const __m256i *)from + word);
-    if (bits == 8) pieces[word] = x;
-    else {
-      x ^= _mm256_set1_epi8((char)0x88);
-      pieces[word] = x & low, pieces[depth / 8 + word] = _mm256_srli_epi16(x, 4) & low;
-    }
-  }
+INLINE piece load_piece(const void *from) { return _mm256_loadu_si256(from); }
+
+/* The second half becomes larger by 8 too. */
+INLINE piece nibbles_of(piece x, int half) {
+  return (half ? _mm256_srli_epi16(x ^ _mm256_set1_epi8((char)0x80), 4) : x) & _mm256_set1_epi8(15);
 }
 
-INLINE void block_sums(vi32 *sums, int rows, const piece *pieces, const input_block *inputs, int bits, int depth) {
-  (void)rows;
+INLINE void block_sums(vi32 *sums, int rows, const piece *pieces, const input_block *inputs, int bits, int depth,
+                       int half) {
+  (void)rows, (void)half;
   const __m256i ones = _mm256_set1_epi16(1);
-  __m256i sum = _mm256_set1_epi32(bits == 4 ? inputs->start : SUM_BIAS_BITS), narrow = {0};
+  __m256i sum = _mm256_set1_epi32(bits == 4 ? inputs->start[0] : SUM_BIAS_BITS), narrow = {0};
   EACH(p, depth / 4) {
     int32_t word;
     memcpy(&word, inputs->values + 4 * p, sizeof word);
@@ -38,16 +33,11 @@ INLINE void block_sums(vi32 *sums, int rows, const piece *pieces, const input_bl
   *sums = (vi32)(bits == 4 ? _mm256_add_epi32(sum, _mm256_madd_epi16(narrow, ones)) : sum);
 }
 
-INLINE int32_t store_inputs(int8_t *to, const vi32 *x, int bits, int depth) {
+INLINE int32_t store_inputs(int8_t *to, const vi32 *x, int depth) {
   __m256i whole[4] = {0};
   EACH(v, depth / LANES) whole[v] = (__m256i)(x[v] - SUM_BIAS_BITS);
   __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
   bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-  if (bits == 4) {
-    const __m128i evens_first = _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
-    bytes = _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(evens_first));
-    if (depth == 32) bytes = _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
-  }
   _mm256_storeu_si256((__m256i *)to, bytes);
   const __m256i sums = _mm256_sad_epu8(bytes ^ _mm256_set1_epi8((char)0x80), _mm256_setzero_si256());
   const __m128i halves = _mm256_castsi256_si128(sums) + _mm256_extracti128_si256(sums, 1);

@@ -11,34 +11,29 @@ enum { BLOCK_ROWS = 16, ROWS_AT_ONCE = 1, NIBBLE_GAIN = 16 };
 enum { BLOCK_ROWS = REGISTERS / 4, ROWS_AT_ONCE = 1, NIBBLE_GAIN = 1 };
 #endif
 
-/* Left in the high half of its byte, a 4-bit weight has its sign for one instruction. */
-INLINE void unpack_pieces(piece *pieces, const uint8_t *from, int bits, int depth) {
-  EACH(word, depth * bits / 32) {
-    const int8x16_t x = vld1q_s8((const int8_t *)from + 16 * word), low = vshlq_n_s8(x, 4);
-    if (bits == 8) pieces[word] = x;
-    else if (NIBBLE_GAIN == 16) pieces[word] = low, pieces[depth / 8 + word] = vandq_s8(x, vdupq_n_s8(-16));
-    else pieces[word] = vshrq_n_s8(low, 4), pieces[depth / 8 + word] = vshrq_n_s8(x, 4);
-  }
-}
+INLINE piece load_piece(const void *from) { return vld1q_s8(from); }
+
+INLINE piece nibbles_of(piece x, int half) { return !half ? x & 15 : NIBBLE_GAIN == 16 ? x & -16 : x >> 4; }
 
 /* Loaded afresh for each sum: the load pipes have time to spare, and copying a register takes a vector pipe. */
-INLINE int32x4_t biased_zero(void) {
+INLINE int32x4_t start_of(const input_block *inputs, int bits, int half) {
   static const volatile int32x4_t bias = {SUM_BIAS_BITS, SUM_BIAS_BITS, SUM_BIAS_BITS, SUM_BIAS_BITS};
-  return bias;
+  return bits == 4 && !half ? *(const volatile int32x4_t *)inputs->start : bias;
 }
 
 #ifdef __ARM_FEATURE_DOTPROD
+#define HAS_SDOT
 
-INLINE int32x4_t row_sums(const piece *pieces, const int8_t *inputs, int bits, int depth) {
+INLINE int32x4_t add_four_pieces(int32x4_t sum, const piece *pieces, int8x16_t inputs) {
+  sum = vdotq_laneq_s32(sum, pieces[0], inputs, 0);
+  sum = vdotq_laneq_s32(sum, pieces[1], inputs, 1);
+  sum = vdotq_laneq_s32(sum, pieces[2], inputs, 2);
+  return vdotq_laneq_s32(sum, pieces[3], inputs, 3);
+}
+
+INLINE int32x4_t row_sums(int32x4_t sum, const piece *pieces, const int8_t *inputs, int bits, int depth) {
   (void)bits;
-  int32x4_t sum = biased_zero();
-  EACH(half, depth / 16) {
-    const int8x16_t x = vld1q_s8(inputs + 16 * half);
-    sum = vdotq_laneq_s32(sum, pieces[4 * half], x, 0);
-    sum = vdotq_laneq_s32(sum, pieces[4 * half + 1], x, 1);
-    sum = vdotq_laneq_s32(sum, pieces[4 * half + 2], x, 2);
-    sum = vdotq_laneq_s32(sum, pieces[4 * half + 3], x, 3);
-  }
+  EACH(v, depth / 16) sum = add_four_pieces(sum, pieces + 4 * v, vld1q_s8(inputs + 16 * v));
   return sum;
 }
 
@@ -53,9 +48,8 @@ INLINE int16x8_t add_neighbours(int16x8_t a, int16x8_t b) {
 }
 
 /* 16 bits hold all of a block's products with 4-bit weights, but only two with 8-bit ones. */
-INLINE int32x4_t row_sums(const piece *pieces, const int8_t *inputs, int bits, int depth) {
+INLINE int32x4_t row_sums(int32x4_t sum, const piece *pieces, const int8_t *inputs, int bits, int depth) {
   const int together = bits == 4 ? depth / 4 : 2;
-  int32x4_t sum = biased_zero();
   EACH(group, depth / 4 / together) {
     int16x8_t low, high;
     EACH(i, together) {
@@ -76,11 +70,14 @@ INLINE int32x4_t row_sums(const piece *pieces, const int8_t *inputs, int bits, i
 
 #endif
 
-INLINE void block_sums(vi32 *sums, int rows, const piece *pieces, const input_block *inputs, int bits, int depth) {
+INLINE void block_sums(vi32 *sums, int rows, const piece *pieces, const input_block *inputs, int bits, int depth,
+                       int half) {
 #ifdef __ARM_FEATURE_MATMUL_INT8
   /* smmla takes 8 weights for each of two columns. Every pair of rows makes the same zips, so they are done once. */
   if (rows == 2) {
-    int32x4_t left = biased_zero(), right = biased_zero();
+    const int32x4_t first = start_of(inputs, bits, half), second = start_of(inputs + 1, bits, half);
+    int32x4_t left = bits == 4 && !half ? vcombine_s32(vget_low_s32(first), vget_low_s32(second)) : first;
+    int32x4_t right = bits == 4 && !half ? left : second;
     EACH(i, depth / 8) {
       const int8x16_t x = vld1q_s8(inputs[i / 2].values + i % 2 * 16);
       const int32x4_t a = (int32x4_t)pieces[2 * i], b = (int32x4_t)pieces[2 * i + 1];
@@ -93,20 +90,19 @@ INLINE void block_sums(vi32 *sums, int rows, const piece *pieces, const input_bl
   }
 #endif
   (void)rows;
-  *sums = (vi32)row_sums(pieces, inputs->values, bits, depth);
+  *sums = (vi32)row_sums(start_of(inputs, bits, half), pieces, inputs->values, bits, depth);
 }
 
-INLINE int32_t store_inputs(int8_t *to, const vi32 *x, int bits, int depth) {
+INLINE int32_t store_inputs(int8_t *to, const vi32 *x, int depth) {
   int8x16x2_t bytes = {0};
-  EACH(half, depth / 16) {
-    const int16x8_t low = vuzpq_s16((int16x8_t)x[4 * half], (int16x8_t)x[4 * half + 1]).val[0];
-    const int16x8_t high = vuzpq_s16((int16x8_t)x[4 * half + 2], (int16x8_t)x[4 * half + 3]).val[0];
-    bytes.val[half] = vuzpq_s8((int8x16_t)low, (int8x16_t)high).val[0];
+  EACH(v, depth / 16) {
+    const int16x8_t low = vuzpq_s16((int16x8_t)x[4 * v], (int16x8_t)x[4 * v + 1]).val[0];
+    const int16x8_t high = vuzpq_s16((int16x8_t)x[4 * v + 2], (int16x8_t)x[4 * v + 3]).val[0];
+    bytes.val[v] = vuzpq_s8((int8x16_t)low, (int8x16_t)high).val[0];
   }
   const int16x8_t sums = vpadalq_s8(vpaddlq_s8(bytes.val[0]), bytes.val[1]);
-  if (bits == 4) bytes = vuzpq_s8(bytes.val[0], bytes.val[1]);
   vst1q_s8(to, bytes.val[0]);
-  vst1q_s8(to + (bits == 4 ? depth / 2 : 16), bytes.val[1]);
+  vst1q_s8(to + 16, bytes.val[1]);
 #ifdef __aarch64__
   return vaddvq_s16(sums);
 #else
