@@ -4,6 +4,7 @@
 >>> scores = model(image)  # doctest: +SKIP
 """
 
+from armrt import _importer  # noqa: F401
 from armrt.errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 
 __version__ = "0.2.0"

@@ -1,0 +1,61 @@
+"""Imports armrt's own modules by a short way, since Python's search for each would be a tenth of a start.
+
+It takes a module only if its bytecode lies in the usual place and is current. Python deals with all others.
+"""
+
+import _imp
+import marshal
+import os
+import sys
+from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `importlib.util`, without its imports
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType
+
+_SUFFIX = os.path.basename(cache_from_source("_.py"))[1:]  # such as ".cpython-311.pyc"
+_HEADER_BYTES = 16
+
+
+class _Loader(SourceFileLoader):
+    bytecode = b""
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        bytecode, self.bytecode = self.bytecode, b""
+        if not bytecode:
+            return super().get_code(fullname)
+        code: CodeType = marshal.loads(bytecode)
+        _imp._fix_co_filename(code, self.path)  # the package may have moved since it was compiled
+        return code
+
+
+def _current_bytecode(source: str, cached: str) -> bytes:
+    """Empty unless its header has the time and the size of the source, as PEP 552 lays them out."""
+    status, file = os.stat(source), os.open(cached, os.O_RDONLY)
+    try:
+        data = os.pread(file, os.lseek(file, 0, os.SEEK_END), 0)
+    finally:
+        os.close(file)
+    stamp = (int(status.st_mtime) & 0xFFFFFFFF | status.st_size << 32).to_bytes(8, "little")
+    return data[_HEADER_BYTES:] if data[:_HEADER_BYTES] == MAGIC_NUMBER + bytes(4) + stamp else b""
+
+
+class _Finder:
+    def find_spec(self, name: str, path: list[str] | None, target: object = None) -> ModuleSpec | None:
+        if not (path and name.startswith("armrt.")):
+            return None
+        stem = name.rpartition(".")[2]
+        for folder, module in (path[0], stem), (f"{path[0]}/{stem}", "__init__"):
+            loader, cached = _Loader(name, f"{folder}/{module}.py"), f"{folder}/__pycache__/{module}{_SUFFIX}"
+            try:
+                loader.bytecode = _current_bytecode(loader.path, cached)
+            except OSError as error:
+                if error.errno is None:  # a signal's handler raised it
+                    raise
+            if loader.bytecode:
+                spec = ModuleSpec(name, loader, origin=loader.path)
+                spec.has_location, spec.cached = True, cached
+                spec.submodule_search_locations = None if module == stem else [folder]
+                return spec
+        return None
+
+
+sys.meta_path.insert(0, _Finder())
