@@ -100,12 +100,11 @@ def _loader(
 def _compiled(file: Source, loader: Callable[[], Loader], slot: caching.Slot | None) -> Blueprint:
     """Where it can, a model lets go of its compiler and of its file's content, and makes them again on demand."""
     from armrt._support import snapshot
-    from armrt._support.collector import collector_paused, free_phase_garbage, free_young_garbage
+    from armrt._support.collector import collector_paused, free_young_garbage
 
     with collector_paused():
         blueprint = loader().blueprint(is_from_file=True)
         snapshot.drop_pages()
-        free_phase_garbage()
         if blueprint.is_complete:
             blueprint = caching.without_compiler(blueprint, lambda: loader().compiler)
             free_young_garbage()  # now, so that writing the entry reuses its memory

@@ -9,7 +9,7 @@ libatomic = c.get_define('__ARM_ARCH') == '6' ? [c.find_library('atomic')] : []
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False', 'binding=False']
 cython_args = ['-3', '-X' + ','.join(directives)]
 # Every task has the same parameters, whether or not it needs them.
-c_args = ['-Wno-unused-parameter', '-ffp-contract=off', '-DCYTHON_CLINE_IN_TRACEBACK=0']
+c_args = ['-Wno-unused-parameter', '-ffp-contract=off', '-fno-trapping-math', '-DCYTHON_CLINE_IN_TRACEBACK=0']
 # Cython's conversion of a dict returns the struct unset when it raises.
 c_args += c.get_supported_arguments('-Wno-maybe-uninitialized')
 # It also writes conversions to Python that nothing calls.
@@ -24,6 +24,7 @@ modules = {
   'engine': {'sources': ['pool.c'], 'link_with': micro_libraries, 'dependencies': [dependency('threads')] + libatomic},
   'frame': {},
   'planner': {},
+  'requantizing': {},
 }
 foreach name, needs : modules
   python.extension_module(

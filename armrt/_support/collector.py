@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_FEWEST_WORTH_COLLECTING = 100_000  # new objects, which take about 10 MB
+
 _is_paused = False
 _memos: list[Any] = []
 
@@ -50,12 +52,16 @@ def memoized(function: Function) -> Function:
 
 def free_phase_garbage() -> None:
     """Lets the next phase reuse the last one's memory, which Python would seldom give back to the system."""
-    for memo in _memos:
-        memo.cache_clear()
-    gc.collect(0)
+    if gc.get_count()[0] >= _FEWEST_WORTH_COLLECTING:
+        _collect(0)
 
 
 def free_young_garbage() -> None:
     """All that a pause made is in the two young generations, so this need not visit the rest of the program."""
-    free_phase_garbage()
-    gc.collect(1)
+    _collect(1)
+
+
+def _collect(generation: int) -> None:
+    for memo in _memos:
+        memo.cache_clear()
+    gc.collect(generation)

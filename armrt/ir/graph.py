@@ -214,6 +214,11 @@ class Op(Frozen):
         """The types that `apply` would give, without adding a node."""
         return _checked_outputs(self, tuple([x.type for x in inputs]))
 
+    def infer_as_part(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        """`infer`, from that of an operator which contains this one. What it requires becomes the other's."""
+        outputs, conditions = (_remembered if self.folds else _inferred)(self, tuple(inputs))
+        return self.infer(inputs) if conditions else outputs
+
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
         """Adds a node, or folds it if its inputs are constants."""
         types = tuple([value.type for value in inputs])

@@ -36,6 +36,7 @@ FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
 DTYPES = (*FLOATS, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, INT64, BOOL)
 # NumPy is slow to compare types, and quick to hash them.
 _OFFERED, _REAL = frozenset(DTYPES), frozenset([*FLOATS, FLOAT64])
+_MOST_OF_ANY_TYPE = min(MOST_ELEMENTS, LARGEST_BYTES // FLOAT64.itemsize)
 
 
 def _frozen(numbers: Array, shape: Shape) -> tuple[bytes, Array]:
@@ -201,16 +202,26 @@ def check_rank(rank: int) -> None:
         raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
 
 
+def _is_small(shape: Shape) -> bool:
+    """Whether it is static and plainly within every limit, as nearly all are."""
+    count = 1
+    for size in shape:
+        if type(size) is not int or size <= 0:
+            return False
+        count *= size
+    return count < _MOST_OF_ANY_TYPE and len(shape) <= MOST_AXES
+
+
 def check_type(tensor: TensorType) -> TensorType:
     """Returns `tensor`, having checked that its parts are offered and agree with each other."""
     shape, dtype, quant = tensor
     if dtype not in _OFFERED:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
-    for size in shape:
-        if (is_valid := size >= 0) is not True:
-            require(is_valid, "a dimension is negative")
-    check_rank(len(shape))
-    check_size(shape, dtype.itemsize)
+    if not _is_small(shape):
+        for size in shape:
+            require(size >= 0, "a dimension is negative")
+        check_rank(len(shape))
+        check_size(shape, dtype.itemsize)
     if quant is not None:
         require(isinstance(quant, Quant), "a quantization is given as armrt.Quant(scale, zero_point)")
         require(dtype.kind in "iu", "only integers can be quantized")

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armrt._kernels.requantizing import float_forms
 from armrt._support.frozen import Frozen
 from armrt._support.tuples import NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
 from armrt.cpu.map_code import compile_map
-from armrt.cpu.quantized.float_requantization import float_form
 from armrt.cpu.quantized.maps import as_multipliers, blending, int8_bounds, is_int8, output_of
 from armrt.cpu.quantized.operands import LARGEST_PRODUCT, Weights, is_quantized, scale_and_zero
 from armrt.cpu.remembering import remembered
@@ -21,7 +21,7 @@ from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Map, Reinterpret, Reshape
 from armrt.ir.primitives.expression import operand, split_clamp
 from armrt.ir.sizes import typical
-from armrt.ir.tensor import INT32, Array, TensorType
+from armrt.ir.tensor import FLOAT64, INT32, Array, TensorType
 
 BLOCK = 16  # channels, as in micro/simd/integers.h
 _FEWEST_FLOAT_ROWS = 32  # with fewer, or with longer sums, requantizing in floats saves too little to be worth finding
@@ -123,12 +123,14 @@ def _requantizing(sums: Sums, op: Map) -> Finishing | None:
 def _in_floats(sums: Sums, starts: Value, multipliers: Value, shift: int, zero_point: int, groups: int) -> list[Value]:
     """The rows of channel data, with addends, for which each block that can be is requantized in floats."""
     offsets, outputs = sums.offsets.array()[0], sums.weights.outputs
-    bias, scales = starts.array()[0] - offsets, multipliers.array()[0] * 2.0 ** (shift - 31)
-    form = float_form(scales, bias, *sums.weights.sum_range(sums.input_zero), zero_point)
+    rows = np.zeros((3, 1, outputs), INT32)
+    rows[0], rows[1] = starts.array(), multipliers.array()
+    channels = rows[1, 0] * 2.0 ** (shift - 31), rows[0, 0] - offsets, *sums.weights.sum_range(sums.input_zero)
+    forms = np.frombuffer(float_forms(np.array(channels, FLOAT64).T.tobytes(), zero_point), INT32).reshape(-1, 3).T
     together = outputs if outputs // groups % BLOCK else BLOCK
-    is_used = form.is_exact.reshape(-1, together).all(1).repeat(together)
-    rows = (form.starts + offsets, starts.array()), (form.multipliers, multipliers.array()), (form.addends[None], 0)
-    return [constant(np.where(is_used, in_floats, in_integers), INT32) for in_floats, in_integers in rows]
+    forms[0] += offsets
+    np.copyto(rows[:, 0], forms, where=forms[2].reshape(-1, together).all(1).repeat(together))
+    return list(map(constant, rows))
 
 
 def _with_addends(layer: Layer, sums: Sums, finishing: Finishing, groups: int) -> Finishing:

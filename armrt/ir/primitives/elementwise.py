@@ -122,8 +122,8 @@ class Fused(Op):
     anchor_inputs: int
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
-        (result,) = self.anchor.infer(inputs[: self.anchor_inputs])
-        (output,) = self.epilogue.infer([result, *inputs[self.anchor_inputs :]])
+        (result,) = self.anchor.infer_as_part(inputs[: self.anchor_inputs])
+        (output,) = self.epilogue.infer_as_part([result, *inputs[self.anchor_inputs :]])
         require(output.shape == result.shape, "an epilogue cannot broadcast its anchor")
         return [output]
 
