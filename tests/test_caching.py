@@ -284,7 +284,7 @@ def failing(number):
 def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
     armrt.load(onnx_bytes(1))
     before = set(folder.iterdir())
-    monkeypatch.setattr(os, "write", failing(errno.ENOSPC))
+    monkeypatch.setattr(os, "writev", failing(errno.ENOSPC))
     assert (armrt.load(onnx_bytes(2))(X) == 128).all()
     assert set(folder.iterdir()) == before
 
@@ -353,7 +353,7 @@ def test_a_timeout_from_a_signal_is_not_taken_for_a_bad_disk(monkeypatch):
     def interrupted(*arguments):
         raise TimeoutError
 
-    monkeypatch.setattr(os, "write", interrupted)
+    monkeypatch.setattr(os, "writev", interrupted)
     with pytest.raises(TimeoutError):
         armrt.load(onnx_bytes())
     assert gc.isenabled()

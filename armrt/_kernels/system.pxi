@@ -13,9 +13,16 @@ cdef extern from *:
     #else
     #define malloc_trim(pad) 0
     #endif
+    #ifndef MADV_POPULATE_WRITE
+    #define MADV_POPULATE_WRITE 23
+    #endif
     """
     int malloc_trim(size_t pad) nogil
-    const int MREMAP_MAYMOVE
+    const int MREMAP_MAYMOVE, MADV_POPULATE_WRITE
+
+
+cdef enum:
+    HUGE_PAGE = 2 << 20
 
 
 cdef class Descriptor:
@@ -30,8 +37,26 @@ cdef class Descriptor:
         close(self.number)
 
 
+cdef void *map_zeros(size_t size, bint is_lazy) noexcept nogil:
+    """Huge pages come ten times as quickly as small ones, and small ones more quickly at once than by faults.
+
+    Both are only advice. Linux aligns a mapping of whole huge pages, and joins one that is smaller to its neighbours.
+    """
+    cdef int access = mman.PROT_READ | mman.PROT_WRITE, flags = mman.MAP_PRIVATE | mman.MAP_ANONYMOUS
+    if size < HUGE_PAGE and not is_lazy:
+        return mman.mmap(NULL, size, access, flags | mman.MAP_POPULATE, -1, 0)
+    cdef size_t whole = size if is_lazy else (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    cdef void *address = mman.mmap(NULL, whole, access, flags, -1, 0)
+    if address != mman.MAP_FAILED:
+        mman.mremap(address, whole, size, 0)
+        mman.madvise(address, size, mman.MADV_HUGEPAGE)
+        if not is_lazy:
+            mman.madvise(address, size, MADV_POPULATE_WRITE)
+    return address
+
+
 cdef class Pages:
-    """A read-only mapping of the start of a file, or a writable one of zeros.
+    """A read-only mapping of the start of a file, or a writable one of zeros. Lazy zeros take memory only when used.
 
     Python's `mmap` is a library of its own to load, and holds a descriptor for as long as it lives.
     """
@@ -40,14 +65,14 @@ cdef class Pages:
     cdef Py_ssize_t _size
     cdef bint _is_file
 
-    def __cinit__(self, Py_ssize_t size, int descriptor=-1):
+    def __cinit__(self, Py_ssize_t size, int descriptor=-1, bint is_lazy=False):
         cdef void *address
         self._is_file = descriptor >= 0
-        cdef int access = mman.PROT_READ if self._is_file else mman.PROT_READ | mman.PROT_WRITE
-        # Zeros are made at once, which is quicker than by faults.
-        cdef int flags = mman.MAP_SHARED if self._is_file else mman.MAP_PRIVATE | mman.MAP_ANONYMOUS | mman.MAP_POPULATE
         with nogil:
-            address = mman.mmap(NULL, size, access, flags, descriptor, 0)
+            if self._is_file:
+                address = mman.mmap(NULL, size, mman.PROT_READ, mman.MAP_SHARED, descriptor, 0)
+            else:
+                address = map_zeros(size, is_lazy)
         self._take(address, size)
 
     def __dealloc__(self):

@@ -1,14 +1,19 @@
 """Copies of files that no other program can change, or cut short under a reader."""
 
+# ruff: noqa: PLC0415 - these imports would slow the load of every small model
+
 from __future__ import annotations
 
-import mmap
 import os
+from typing import TYPE_CHECKING
 from weakref import ref
 
 from armrt._support import log
 
-_mappings: set[ref[mmap.mmap]] = set()
+if TYPE_CHECKING:
+    from mmap import mmap
+
+_mappings: set[ref[mmap]] = set()
 
 
 def on_disk(descriptor: int, size: int) -> memoryview | None:
@@ -16,7 +21,8 @@ def on_disk(descriptor: int, size: int) -> memoryview | None:
 
     Unlike a copy in memory, its pages can be dropped as compiling goes on. /tmp will not do, as it is often in memory.
     """
-    import tempfile  # noqa: PLC0415 - it would slow the load of every small model
+    import mmap
+    import tempfile
 
     try:
         with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or "/var/tmp") as copy:
@@ -39,4 +45,6 @@ def drop_pages() -> None:
     """Gives back the memory of all that has been read from such copies. It comes back by itself when it is needed."""
     for reference in list(_mappings):
         if (mapping := reference()) is not None:
-            mapping.madvise(mmap.MADV_DONTNEED)
+            from mmap import MADV_DONTNEED
+
+            mapping.madvise(MADV_DONTNEED)

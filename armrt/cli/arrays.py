@@ -11,8 +11,7 @@ from zlib import error as ZlibError  # noqa: N812
 import numpy as np
 
 from armrt.errors import InputError, require
-from armrt.ir.tensor import Array, Spec
-from armrt.runtime.arguments import fits
+from armrt.ir.tensor import Array, Spec, fits
 
 SUFFIXES = (".npy", ".npz")
 

@@ -21,11 +21,10 @@ from armrt.ir.graph import DeferredValue, Graph, Node, NotYetKnown, State, Value
 from armrt.ir.primitives import Concat, Reshape, Scatter
 from armrt.ir.primitives.effects import ReadSizes
 from armrt.ir.sizes import Size, Undecided
-from armrt.ir.tensor import FLOAT32, INT64, Shape, Spec, TensorType, check_size
+from armrt.ir.tensor import FLOAT32, INT64, Shape, Spec, TensorType, check_size, fits
 from armrt.layers.sizes import listed
 from armrt.passes.rewrite import only_input
 from armrt.passes.view import inverse
-from armrt.runtime.arguments import fits
 from armrt.runtime.blueprint import CARRY_KEY
 
 _PAST, _PRESENT = "past_key_values", "present"

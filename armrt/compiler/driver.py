@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -58,7 +57,9 @@ class Compiler:
 
     def for_network(self, network: Network, inputs: Sequence[Spec] | None = None) -> Compiler:
         """A compiler for a changed form of the same network. It shares the back ends, and so their packed weights."""
-        other = copy.copy(self)
+        from copy import copy
+
+        other = copy(self)
         other.network, other.inputs, other._static = network, inputs or self.inputs, set(self._static)
         other._groups = {}
         return other

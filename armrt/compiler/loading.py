@@ -17,8 +17,7 @@ from armrt.errors import InputError, ModelError, require
 from armrt.formats.network import CustomOps, Network
 from armrt.formats.reading import read_network
 from armrt.ir.sizes import is_dynamic
-from armrt.ir.tensor import Shape, Spec, check_size
-from armrt.runtime.arguments import fits, fixed_shape
+from armrt.ir.tensor import Shape, Spec, check_size, fits, fixed_shape
 from armrt.runtime.blueprint import CARRY_KEY, Blueprint, Description
 from armrt.runtime.native import Native
 from armrt.runtime.source import Source

@@ -18,8 +18,7 @@ from armrt.ir.primitives import Custom, Map, convert
 from armrt.ir.primitives.creation import Uniform
 from armrt.ir.primitives.suppression import AdjustableSuppression
 from armrt.ir.sizes import Undecided
-from armrt.ir.tensor import FLOAT16, FLOAT32
-from armrt.runtime.arguments import fixed_shape
+from armrt.ir.tensor import FLOAT16, FLOAT32, fixed_shape
 from armrt.runtime.blueprint import CARRY_KEY
 
 

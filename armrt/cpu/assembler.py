@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from armrt._kernels.engine import OPERATIONS
 from armrt.cpu.schedule import Entry, Schedule, Segment
@@ -90,9 +91,10 @@ class Assembler:
         inputs = [(x.dtype, *self._input_shape(x.shape)) for x in graph.inputs]
         starts = [segment.first_step for segment in schedule.segments]
         births: list[list[tuple[Block, Any, int]]] = [[] for _ in starts]
+        segment_of = (np.searchsorted(starts, np.arange(len(schedule.entries) + 1), "right") - 1).tolist()
         for block in (*schedule.plan.blocks, *schedule.output_blocks):
             for step, size in block.all_births(len(schedule.entries)).items():
-                births[bisect_right(starts, step) - 1].append((block, size, step))
+                births[segment_of[step]].append((block, size, step))
 
         segments, alive = [], dict[Block, None]()
         for segment, end, born in zip(schedule.segments, [*starts[1:], len(schedule.entries)], births, strict=True):

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from armrt._kernels.engine import Arena, Program
+from armrt._kernels.engine import Arena, Pages, Program
 from armrt._support import snapshot
 from armrt._support.budget import reserve
 from armrt._support.collector import free_phase_garbage
@@ -24,17 +24,24 @@ from armrt.ir.tensor import Array
 from armrt.memory import ALIGNMENT
 from armrt.runtime.native import Native, NativeRunner
 
+_FEWEST_MAPPED_BYTES = 1 << 15
 
-def aligned_bytes(size: int) -> Array:
+
+def _room(size: int) -> Array:
+    """Aligned memory that is not touched yet. Large blocks that are made together can share huge pages."""
+    if size >= _FEWEST_MAPPED_BYTES:
+        try:
+            return np.frombuffer(Pages(size, is_lazy=True), np.uint8)
+        except OSError as error:
+            raise MemoryError(f"the system refused {size:,} bytes for weights") from error
     block = np.empty(size + ALIGNMENT, np.uint8)
     return block[-block.__array_interface__["data"][0] % ALIGNMENT :][:size]
 
 
 @remembered
-def _stored(value: Value) -> Array:
+def _stored(value: Value, *, block: Array) -> Array:
     """A constant's elements, dense and aligned, in memory that owes nothing to the model's file."""
     snapshot.drop_pages()
-    block = aligned_bytes(value.type.nbytes)
     source = value.array()
     if source.size and source.ndim > 1 and source.strides[-1] == source.itemsize:
         run = source.shape[-1] * source.itemsize
@@ -92,7 +99,8 @@ def build(graph: Graph, machine: Machine, limit: int | None) -> CpuExecutable:
         reserve(weight_bytes + (0 if graph.is_dynamic else plan.arena_bytes))
         # A weight is in memory twice while it is being packed, so the largest go first, when there is least else.
         largest_first = sorted(schedule.constants.items(), key=lambda item: -item[1].type.nbytes)
-        blocks = {key: _stored(value) for key, value in largest_first}
+        rooms = {key: _room(value.type.nbytes) for key, value in largest_first}
+        blocks = {key: _stored(value, block=rooms.pop(key)) for key, value in largest_first}
     weights = [blocks[key] for key in schedule.constants]
     steps = [entry.step for entry in schedule.entries]
     names = [(step.layers[0] if step.layers else step.op, step.op, step.kernel) for step in steps]

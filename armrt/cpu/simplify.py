@@ -1,16 +1,21 @@
 """Restates the rarer convolutions as 2-D ones and data movement, so that each element type needs two kernels."""
 
+# ruff: noqa: PLC0415 - a load imports only the rules that its graph may need
+
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from itertools import starmap
+
 from armrt._support.frozen import replace
-from armrt.cpu import spectra, transposed
 from armrt.cpu.elements import per_output, per_tensor, zero_of
 from armrt.cpu.machine import divide_up
-from armrt.cpu.quantized import dynamic, dynamic_range, signs, splits
 from armrt.ir.graph import Graph, Node, Value
-from armrt.ir.primitives import Concat, Conv, Pad, Reshape, Slice, Transpose
+from armrt.ir.primitives import Concat, Conv, ConvTranspose, DynamicMatMul, MatMul, Pad, Reshape, Slice, Transpose
+from armrt.ir.sizes import typical
+from armrt.ir.tensor import FLOAT32, UINT8
 from armrt.passes import optimize
-from armrt.passes.rewrite import Uses, rewrite, rule
+from armrt.passes.rewrite import Rule, Uses, rewrite, rule
 
 
 def _idle_taps(padding: int, travel: int, dilation: int) -> int:
@@ -81,9 +86,45 @@ def depth_multiplier_as_copies(op: Conv, node: Node, uses: Uses) -> Value | None
     return replace(op, groups=outputs)(Reshape((*x.shape[:-1], outputs))(copies), weights, *bias)
 
 
+def _is_overpadded(op: Conv, weights: Value) -> bool:
+    """Whether padding makes the output larger than the input."""
+    pads, spans = typical((op.pads, op.spans(weights.shape[1:-1])))
+    return any(sum(pad) >= span for pad, span in zip(pads, spans, strict=True))
+
+
+def _rules_for(nodes: Sequence[Node]) -> Iterator[Rule]:
+    convolutions = [(node.op, node.inputs[1]) for node in nodes if isinstance(node.op, Conv)]
+    products = [node.inputs[:2] for node in nodes if isinstance(node.op, Conv | MatMul)]
+    if any(op.groups == 1 == weights.shape[-1] and weights.dtype == FLOAT32 for op, weights in convolutions):
+        from armrt.cpu.spectra import fourier_basis_as_fft
+
+        yield fourier_basis_as_fft
+    yield without_idle_taps
+    is_spread = any(isinstance(node.op, ConvTranspose) for node in nodes) or any(starmap(_is_overpadded, convolutions))
+    if is_spread:
+        from armrt.cpu import transposed
+
+        yield from transposed.RULES
+    yield from (one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies)
+    if is_spread or any(x.quant or weights.quant for x, weights in products):
+        from armrt.cpu.quantized import dynamic_range, splits
+
+        yield from (dynamic_range.round_images, *splits.RULES)
+
+
+def _last_rules_for(nodes: Sequence[Node]) -> Iterator[Rule]:
+    if any(isinstance(node.op, DynamicMatMul) for node in nodes):
+        from armrt.cpu.quantized.dynamic import fold_scale_and_bias
+
+        yield fold_scale_and_bias
+    if any(x.quant and x.dtype == UINT8 for node in nodes for x in node.outputs):
+        from armrt.cpu.quantized import signs
+
+        yield from signs.RULES
+
+
 def simplify(graph: Graph) -> None:
-    rules = [spectra.fourier_basis_as_fft, without_idle_taps, *transposed.RULES]
-    rules += [one_axis_as_two, three_axes_as_two, depth_multiplier_as_copies]
-    if rewrite(graph, [*rules, dynamic_range.round_images, *splits.RULES]):
+    if rewrite(graph, _rules_for(graph.nodes())):
         optimize(graph)  # brings each map back to the convolution that can take it as an epilogue
-    rewrite(graph, [dynamic.fold_scale_and_bias, *signs.RULES], once=True)
+    if rules := list(_last_rules_for(graph.nodes())):
+        rewrite(graph, rules, once=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -67,7 +66,8 @@ class Network(NamedTuple):
         return {name: value for _, name, value in needed}
 
     def with_outputs(self, outputs: Mapping[str, Value]) -> Network:
-        graph = copy.copy(self.graph)
+        graph = Graph()
+        vars(graph).update(vars(self.graph))
         graph.outputs, graph.output_names = list(outputs.values()), list(outputs)
         return self._replace(graph=graph)
 

@@ -36,7 +36,7 @@ FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
 DTYPES = (*FLOATS, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, INT64, BOOL)
 # NumPy is slow to compare types, and quick to hash them.
 _OFFERED, _REAL = frozenset(DTYPES), frozenset([*FLOATS, FLOAT64])
-_MOST_OF_ANY_TYPE = min(MOST_ELEMENTS, LARGEST_BYTES // FLOAT64.itemsize)
+_PLAINLY_FEW = 1 << 27  # elements, whose bytes fit 31 bits whatever their type
 
 
 def _frozen(numbers: Array, shape: Shape) -> tuple[bytes, Array]:
@@ -114,6 +114,16 @@ class Spec:
 
     def __repr__(self) -> str:
         return f"Spec({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+def fits(declared: Sequence[int | None] | None, shape: Shape) -> bool:
+    if declared is None:
+        return True
+    return len(declared) == len(shape) and all(a in (None, b) for a, b in zip(declared, shape, strict=True))
+
+
+def fixed_shape(spec: Spec) -> Shape | None:
+    return None if spec.shape is None or None in spec.shape else tuple(size or 0 for size in spec.shape)
 
 
 class TensorType(NamedTuple):
@@ -209,7 +219,7 @@ def _is_small(shape: Shape) -> bool:
         if type(size) is not int or size <= 0:
             return False
         count *= size
-    return count < _MOST_OF_ANY_TYPE and len(shape) <= MOST_AXES
+    return count < _PLAINLY_FEW and len(shape) <= MOST_AXES
 
 
 def check_type(tensor: TensorType) -> TensorType:

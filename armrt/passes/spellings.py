@@ -6,12 +6,12 @@ Either may move a result by a unit in the last place. `rounding` says where that
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import cache, partial
 
 from armrt._support.collector import memoized
 from armrt.ir.graph import Graph
 from armrt.ir.primitives import Map
-from armrt.ir.primitives.expression import Expr, call, clamp, operand, substitute
+from armrt.ir.primitives.expression import Expr, call, clamp, operand, substitute, walk
 from armrt.passes.patterns import match, transform
 from armrt.passes.rounding import exact_nodes
 
@@ -28,6 +28,7 @@ def _spellings(*groups: list[Expr]) -> Spellings:
     return [(spelling, group[0]) for group in groups for spelling in group if spelling.operands]
 
 
+@cache
 def _transcendental_spellings(x: Expr) -> Spellings:
     """No library rounds these functions exactly, so no model can count on their last place."""
     cube = x * x * x
@@ -46,6 +47,7 @@ def _transcendental_spellings(x: Expr) -> Spellings:
     )
 
 
+@cache
 def _arithmetic_spellings(x: Expr) -> Spellings:
     hard_sigmoid = clamp(x * (1 / 6) + 0.5, 0, 1)
     return _spellings(
@@ -53,10 +55,6 @@ def _arithmetic_spellings(x: Expr) -> Spellings:
         [hard_sigmoid, clamp(x + 3, 0, 6) * (1 / 6), clamp((x + 3) * (1 / 6), 0, 1)],
         [x * hard_sigmoid, *_products(x, clamp(x + 3, 0, 6), 1 / 6)],
     )
-
-
-_TRANSCENDENTAL = _transcendental_spellings(operand(0))
-_ALL = _TRANSCENDENTAL + _arithmetic_spellings(operand(0))
 
 
 def respell(graph: Graph) -> None:
@@ -69,16 +67,21 @@ def respell(graph: Graph) -> None:
 
 @memoized
 def _respelled(expr: Expr, is_exact: bool) -> Expr:
-    return transform(expr, partial(_respell_part, is_exact=is_exact))
+    names, spellings = {part.name for part in walk(expr)}, Spellings()
+    if not names.isdisjoint(("erf", "exp", "pow", "sigmoid", "tanh")):
+        spellings += _transcendental_spellings(operand(0))
+    if "add" in names and not is_exact:
+        spellings += _arithmetic_spellings(operand(0))
+    return transform(expr, partial(_respell_part, spellings=spellings, is_exact=is_exact))
 
 
-def _respell_part(part: Expr, is_exact: bool) -> Expr:
+def _respell_part(part: Expr, spellings: Spellings, is_exact: bool) -> Expr:
     if part.name == "div" and part.is_real:
         dividend, divisor = part.operands
         is_power_of_two = abs(math.frexp(divisor.value)[0]) == 0.5
         if divisor.name == "number" and 1e-30 < abs(divisor.value) < 1e30 and (is_power_of_two or not is_exact):
             part = dividend * (1 / divisor.value)
-    for spelling, known in _TRANSCENDENTAL if is_exact else _ALL:
+    for spelling, known in spellings:
         if spelling.name == part.name and (bound := match(spelling, part)):
             return substitute(known, [bound[0]])
     return part

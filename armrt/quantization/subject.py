@@ -17,11 +17,10 @@ from armrt.formats.network import Network
 from armrt.ir.graph import Graph, Node, NotYetKnown, State, Value, graph_of, nodes_between
 from armrt.ir.primitives.effects import Check
 from armrt.ir.sizes import Undecided, roots_in
-from armrt.ir.tensor import Array
+from armrt.ir.tensor import Array, fixed_shape
 from armrt.model import Model
 from armrt.quantization.noise import draws_of, with_fixed_noise
 from armrt.quantization.samples import Sample
-from armrt.runtime.arguments import fixed_shape
 from armrt.runtime.blueprint import CARRY_KEY
 from armrt.runtime.carried import Carried
 

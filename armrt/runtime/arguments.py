@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from armrt.errors import InputError, require
-from armrt.ir.tensor import BFLOAT16, Array, DType, Shape, Spec, TensorType, check_type, dtype_name
+from armrt.ir.tensor import BFLOAT16, Array, DType, Shape, Spec, TensorType, check_type, dtype_name, fits
 
 
 def checked_inputs(specs: Sequence[Spec], given: Sequence[Any]) -> list[Array]:
@@ -28,16 +28,6 @@ def checked_inputs(specs: Sequence[Spec], given: Sequence[Any]) -> list[Array]:
             problem = f"input {spec.name!r} must have shape [{wanted}], but has {list(array.shape)}"
             raise InputError(problem + _shape_hint(spec, array.shape))
     return arrays
-
-
-def fits(declared: Sequence[int | None] | None, shape: Shape) -> bool:
-    if declared is None:
-        return True
-    return len(declared) == len(shape) and all(a in (None, b) for a, b in zip(declared, shape, strict=True))
-
-
-def fixed_shape(spec: Spec) -> Shape | None:
-    return None if spec.shape is None or None in spec.shape else tuple(size or 0 for size in spec.shape)
 
 
 def _shape_hint(spec: Spec, shape: Shape) -> str:

@@ -10,8 +10,10 @@ import errno
 import os
 import stat
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from armrt._kernels.engine import DIGEST_BYTES, KEY_BYTES, Descriptor, Pages, digest_of_file
 from armrt._support import log
@@ -22,6 +24,7 @@ _LARGEST_LIMIT = 4 << 30
 _SHARE_OF_SPACE = 10
 _SECONDS_BETWEEN_STAMPS = 60  # each stamp is a write to the card
 _SECONDS_TO_ABANDON = 3600
+_MOST_PARTS = 1024  # IOV_MAX
 _ENTRY, _DRAFT, _KEY = ".program", ".draft", "key"
 
 
@@ -86,8 +89,7 @@ class Cache:
                 return None
             with self._replacing(name.hex() + _ENTRY) as file:
                 self._shrink(limit - size - DIGEST_BYTES)
-                for part in parts:
-                    _write(file, part)
+                _write(file, *parts)
                 _write(file, digest_of_file(file.number, size, key, name))
             return memoryview(Pages(size, file.number))
         return None
@@ -166,7 +168,12 @@ def _remove(path: str) -> None:
         os.unlink(path)
 
 
-def _write(file: Descriptor, data: bytes | memoryview) -> None:
-    left = memoryview(data)
+def _write(file: Descriptor, *parts: bytes | memoryview) -> None:
+    """One call for many parts lets the kernel take its pages in large pieces."""
+    left = deque(map(memoryview, parts))
     while left:
-        left = left[os.write(file.number, left) :]
+        done = os.writev(file.number, list(islice(left, _MOST_PARTS)))
+        while left and done >= len(left[0]):
+            done -= len(left.popleft())
+        if done:
+            left[0] = left[0][done:]

@@ -16,7 +16,8 @@ def test_it_is_nearly_always_found_and_then_exact_for_every_sum(zero_point):
     bias, sums = rng.integers(-2000, 2000, 100), np.arange(-reach, reach + 1)
     multipliers[:4] = 0, 1, 2**30, 2**31  # which give a constant, ties, and no rounding at all
     forms = forms_of(multipliers / 2**31, bias, reach, zero_point)
-    assert len(found := np.flatnonzero(forms[:, 2])) > 95
+    found = np.flatnonzero(forms[:, 2])
+    assert len(found) > 95
     for channel in found:
         start, scale, addend = forms[channel]
         floats = (start + sums).astype(np.int32).view(np.float32).astype(np.float64)

@@ -16,9 +16,8 @@ from numpy.lib.stride_tricks import as_strided
 from armrt.compat._tflite.details import describe
 from armrt.compat._tflite.model_file import ModelFile
 from armrt.errors import Error
-from armrt.ir.tensor import Array, Shape
+from armrt.ir.tensor import Array, Shape, fits, fixed_shape
 from armrt.model import Model
-from armrt.runtime.arguments import fits, fixed_shape
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

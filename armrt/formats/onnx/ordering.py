@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from armrt.errors import ModelError
 from armrt.formats.onnx.schema import Message
@@ -15,6 +14,8 @@ def in_order(nodes: Sequence[Message]) -> list[Message]:
     feeders = {i: [producers[name] for name in _needs(node) if name in producers] for i, node in enumerate(listed)}
     if all(feeder < index for index, found in feeders.items() for feeder in found):
         return listed
+    from graphlib import CycleError, TopologicalSorter  # noqa: PLC0415 - most files are in order
+
     try:
         return [listed[index] for index in TopologicalSorter(feeders).static_order()]
     except CycleError as error:

@@ -21,7 +21,7 @@ import numpy as np
 
 import armrt
 from armrt.formats.recognition import identify
-from armrt.runtime.arguments import fits
+from armrt.ir.tensor import fits
 from armrt.runtime.source import Source
 from support.fuzzing.mutations import mutate, mutate_array
 from support.fuzzing.seeds import FOLDER_VARIABLE, Seed
