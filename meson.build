@@ -12,5 +12,6 @@ install_subdir(
   'armrt',
   install_dir: python.get_install_dir(),
   exclude_directories: ['_kernels'],
+  exclude_files: ['_support/records.pyx'],
 )
 subdir('armrt/_kernels')

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, Protocol, runtime_checkable
 
-from armrt._support.frozen import Frozen
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import Frozen, NamedTuple
 from armrt.ir import primitives as core
 from armrt.ir.graph import Graph, Node, Value
 from armrt.ir.primitives.elementwise import anchor_of

@@ -7,8 +7,7 @@ from typing import ClassVar
 
 import pytest
 
-from armrt._support.frozen import Frozen, replace
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import Frozen, NamedTuple, replace
 
 
 class Pair(NamedTuple):
@@ -36,6 +35,15 @@ def test_fields_are_given_in_order_by_name_or_by_default(kind):
 def test_other_arguments_are_refused(kind, given, named):
     with pytest.raises(TypeError, match=kind.__name__):
         kind(*given, **named)
+
+
+class Unique(Frozen, eq=False):
+    first: int
+
+
+def test_without_eq_an_instance_equals_only_itself():
+    made = Unique(1)
+    assert (made == Unique(1), made != Unique(1), [made] == [made], len({made, Unique(1)})) == (False, True, True, 2)
 
 
 class Crate(Box):

@@ -41,3 +41,13 @@ foreach name, needs : modules
   python.install_sources(name + '.pyi', subdir: 'armrt/_kernels')
 endforeach
 python.install_sources('__init__.py', subdir: 'armrt/_kernels')
+
+python.extension_module(
+  'records',
+  '../_support/records.pyx',
+  cython_args: cython_args,
+  c_args: c_args,
+  install: true,
+  subdir: 'armrt/_support',
+  kwargs: limited_api,
+)

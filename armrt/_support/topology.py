@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import count
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import require
 
 CACHE_VARIABLES = ("ARMRT_L1_KIB", "ARMRT_L2_KIB")

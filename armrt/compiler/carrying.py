@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from armrt import layers
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.backend import Options
 from armrt.compiler.driver import Compiler
 from armrt.errors import InputError, require

@@ -11,8 +11,8 @@ from armrt import passes
 from armrt._support import log
 from armrt._support.budget import budget, reserve
 from armrt._support.collector import collector_paused, free_phase_garbage
-from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
+from armrt._support.records import Frozen
 from armrt.backend import Options
 from armrt.compiler.backends import start_backends
 from armrt.compiler.inputs import Dimension, Example, typed_inputs

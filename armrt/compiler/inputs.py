@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from armrt._support.limits import MOST_ELEMENTS
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.sizes import Size, new_root
 from armrt.ir.tensor import Array, Shape, Spec, TensorType
 

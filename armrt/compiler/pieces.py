@@ -16,7 +16,7 @@ from armrt._kernels.engine import Arena
 from armrt._support.budget import budget
 from armrt._support.limits import check_memory, most_memory
 from armrt._support.locks import new_lock
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.backend import Executable, Memory, PlannedBlock, Step
 from armrt.compiler.pipeline import stacked_blocks
 from armrt.compiler.placement import Placed, Placer

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.backend import Executable, Memory, PlannedBlock, Step, copy_reasons, planned_blocks
 from armrt.ir.tensor import Array, TensorType
 from armrt.runtime.sharing import shared_array

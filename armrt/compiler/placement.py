@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from armrt._support import log
 from armrt._support.budget import budget, reserve
-from armrt._support.frozen import replace
 from armrt._support.limits import check_memory
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple, replace
 from armrt.backend import Accelerator, Backend, Executable, Options, copy_reasons, core
 from armrt.compiler.pipeline import Part, Pipeline
 from armrt.errors import UnsupportedError

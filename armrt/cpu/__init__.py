@@ -6,7 +6,7 @@ This package may import `backend`, `passes`, `memory` and what lies below them.
 
 from __future__ import annotations
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.backend import Options
 from armrt.cpu.executable import CpuExecutable, build
 from armrt.cpu.lowering import has_lowering

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.cpu.machine import Machine
 from armrt.ir.graph import Graph, Node, Op, Value, label
 from armrt.ir.primitives import Conv, Fused, Map, Pool, Reshape, Slice

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.lowering import ABSENT, Layer
 from armrt.cpu.map_code import MapCode, compile_map
 from armrt.ir.graph import Value, constant

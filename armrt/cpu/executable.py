@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from armrt._kernels.engine import Arena, Pages, Program
+from armrt._kernels.engine import Arena, Pages, Program, copy_densely
 from armrt._support import snapshot
 from armrt._support.budget import reserve
 from armrt._support.collector import free_phase_garbage
-from armrt._support.frozen import Frozen, replace
 from armrt._support.locks import cached_property
+from armrt._support.records import Frozen, replace
 from armrt.backend import Memory, PlannedBlock, Step
 from armrt.cpu.assembler import Assembler
 from armrt.cpu.machine import Machine
@@ -42,11 +42,7 @@ def _room(size: int) -> Array:
 def _stored(value: Value, *, block: Array) -> Array:
     """A constant's elements, dense and aligned, in memory that owes nothing to the model's file."""
     snapshot.drop_pages()
-    source = value.array()
-    if source.size and source.ndim > 1 and source.strides[-1] == source.itemsize:
-        run = source.shape[-1] * source.itemsize
-        source = source.view(f"V{run}") if run <= ALIGNMENT else source  # NumPy copies short rows slowly
-    block.view(source.dtype).reshape(source.shape)[...] = source
+    copy_densely(block, value.array())
     return block
 
 

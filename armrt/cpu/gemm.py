@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from armrt._support.frozen import Frozen
 from armrt._support.locks import cached_property
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import Frozen, NamedTuple
 from armrt.cpu.epilogue import Epilogue
 from armrt.cpu.lowering import ABSENT, launch, window_axes
 from armrt.cpu.machine import MicroKernel, divide_up

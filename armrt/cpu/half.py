@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.ir.graph import Graph, Node, Op, Value, label
 from armrt.ir.primitives import (
     Attention,

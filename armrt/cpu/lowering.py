@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from armrt._kernels.engine import KERNELS
-from armrt._support.frozen import Frozen
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import Frozen, NamedTuple
 from armrt.backend import Step
 from armrt.cpu.machine import Machine
 from armrt.errors import UnsupportedError

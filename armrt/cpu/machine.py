@@ -8,8 +8,7 @@ from functools import cache
 
 from armrt._kernels import engine
 from armrt._support import topology
-from armrt._support.frozen import Frozen
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import Frozen, NamedTuple
 from armrt.backend import Options
 from armrt.errors import require
 

@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from armrt._support.collector import memoized
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.elements import SUFFIXES
 from armrt.cpu.machine import Machine
 from armrt.cpu.quantized.maps import whole_map

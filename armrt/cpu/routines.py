@@ -12,8 +12,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from armrt._support.frozen import replace
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple, replace
 from armrt.backend import Step
 from armrt.cpu.depth_first import run_depth_first
 from armrt.cpu.lowering import ABSENT, Launch, lowered, takes_epilogue

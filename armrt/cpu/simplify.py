@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import starmap
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.cpu.elements import per_output, per_tensor, zero_of
 from armrt.cpu.machine import divide_up
 from armrt.ir.graph import Graph, Node, Value

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from armrt import memory
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.backend import PlannedBlock
 from armrt.ir.sizes import typical
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.calls import Call
 from armrt.ir.graph import Graph, Value
 from armrt.ir.tensor import Array, Shape

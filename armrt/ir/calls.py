@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from armrt._support.budget import count_layers
-from armrt._support.frozen import Frozen, replace
+from armrt._support.records import Frozen, replace
 from armrt.errors import Error, require
 from armrt.ir.graph import Graph, Node, NotYetKnown, Op, Value, graph_of, label
 from armrt.ir.primitives import convert

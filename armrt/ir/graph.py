@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol
 import numpy as np
 
 from armrt._support.collector import memoized
-from armrt._support.frozen import Frozen
+from armrt._support.records import Frozen
 from armrt.errors import Error, InputError
 from armrt.ir.constant import Constant
 from armrt.ir.sizes import ASSUMPTIONS, Assumptions, Numbers, Size, at_least, is_dynamic, roots_in, substituted

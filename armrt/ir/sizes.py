@@ -27,7 +27,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from armrt._support.collector import memoized
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import UnsupportedError
 
 Monomial = tuple["Size", ...]

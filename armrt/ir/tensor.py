@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armrt._support.limits import LARGEST_BYTES, LONGEST_SIDE, MOST_AXES, MOST_ELEMENTS
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import InputError, require
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import reduce as fold
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import Attention, Rotary, convert

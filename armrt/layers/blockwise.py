@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import InputError, ModelError, require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import BlockDequantize, BlockGather, BlockMatMul, convert

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.ir.calls import copy_of
 from armrt.ir.graph import Graph
 from armrt.ir.primitives import If, While

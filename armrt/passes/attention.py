@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from armrt._support.frozen import replace
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple, replace
 from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Attention, Map, MatMul, Reshape, Slice, Softmax, Transpose, elementwise
 from armrt.ir.primitives.attention import HEADS_FIRST

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Concat, Gather, Scatter, Transpose
 from armrt.ir.tensor import INT32, Shape

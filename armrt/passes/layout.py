@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.ir import primitives
 from armrt.ir.graph import Graph, Node, Op, Value, label
 from armrt.ir.sizes import is_dynamic, magnitude, typical

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Map, Normalize, Reduce
 from armrt.ir.primitives.expression import Expr, call, operand, substitute, walk

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.graph import Graph, Node, Value
 from armrt.ir.primitives import Reinterpret, Reshape
 from armrt.ir.sizes import typical

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Concat, Map, Reshape, Rotary, Slice, Transpose
 from armrt.ir.primitives.creation import Range

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.graph import Op, Value
 from armrt.ir.primitives import Reshape, Transpose
 from armrt.ir.sizes import exact_quotient, magnitude

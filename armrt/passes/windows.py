@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Conv, Map, Pad, Pads, Pool, Reshape, Slice, Transpose
 from armrt.ir.sizes import is_dynamic

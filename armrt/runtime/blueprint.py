@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from armrt._support.locks import new_lock
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 
 if TYPE_CHECKING:
     from armrt.ir.tensor import Array, Shape, Spec

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armrt._kernels.engine import Program
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 
 if TYPE_CHECKING:
     from armrt._kernels.engine import Arena

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armrt._support.frozen import Frozen
+from armrt._support.records import Frozen
 
 
 class Placement(Frozen):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.elements import zeros
 from armrt.cpu.epilogue import take_epilogue
 from armrt.cpu.gemm import Operands, Product, Staging

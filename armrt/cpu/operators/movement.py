@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.lowering import Layer, launch, lowers
 from armrt.cpu.machine import Machine
 from armrt.ir.graph import Value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.elements import SUFFIXES, comparable, restored
 from armrt.cpu.epilogue import take_half_store
 from armrt.cpu.lowering import ABSENT, Layer, as_float32, launch, lowers

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.cpu.gemm import Operands, Product, Staging, padded_as
 from armrt.cpu.lowering import Layer, lowers
 from armrt.cpu.machine import Machine, MicroKernel, divide_up, round_up

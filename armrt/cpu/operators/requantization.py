@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armrt._kernels.requantizing import float_forms
-from armrt._support.frozen import Frozen
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import Frozen, NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
 from armrt.cpu.map_code import compile_map

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.gemm import padded_to
 from armrt.cpu.lowering import Layer, launch, lowers, window_axes

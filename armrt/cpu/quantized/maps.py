@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armrt._support.collector import memoized
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.quantized.operands import is_quantized, scale_and_zero
 from armrt.ir.primitives import Map
 from armrt.ir.primitives.expression import operand, split_clamp

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from armrt._support.collector import memoized
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.cpu.elements import zeros
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Value, constant

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.ir import primitives
 from armrt.ir.graph import Node, Op, Value
 from armrt.ir.tensor import INT8, UINT8, Array, Quant, TensorType

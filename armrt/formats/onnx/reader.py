@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
-from armrt._support.frozen import replace
 from armrt._support.limits import DEEPEST_NESTING, MOST_LAYERS
+from armrt._support.records import replace
 from armrt.errors import InputError, ModelError, UnsupportedError, require
 from armrt.formats import ultralytics
 from armrt.formats.network import CustomOps, Network

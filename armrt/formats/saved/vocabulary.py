@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from armrt._support.limits import MOST_ELEMENTS
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import InputError, require
 from armrt.ir import primitives, tensor
 from armrt.ir.graph import Graph, Op

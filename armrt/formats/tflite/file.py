@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import ModelError
 from armrt.formats.tflite import schema
 from armrt.formats.tflite.flatbuffer import Reader, Record, read_root

@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Iterator, Sequence
 
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import ModelError
 from armrt.formats.network import CustomOps
 from armrt.formats.tflite.converters import CONVERTERS

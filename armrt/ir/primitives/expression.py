@@ -18,7 +18,7 @@ import numpy as np
 
 from armrt._support.collector import memoized
 from armrt._support.interning import Interned
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.ir.sizes import Size
 from armrt.ir.tensor import FLOAT32, FLOAT64, INT64, Array, DType
 

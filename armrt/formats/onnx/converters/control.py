@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from armrt import layers
-from armrt._support.frozen import Frozen
+from armrt._support.records import Frozen
 from armrt.errors import Error, UnsupportedError, require
 from armrt.formats.onnx.converters.indexing import gather
 from armrt.formats.onnx.converters.operands import number, unquantized

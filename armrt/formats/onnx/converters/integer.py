@@ -13,7 +13,7 @@ from functools import partial, reduce
 import numpy as np
 
 from armrt import layers
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import require
 from armrt.formats.onnx.converters import window
 from armrt.formats.onnx.converters.operands import along

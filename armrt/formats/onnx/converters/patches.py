@@ -7,7 +7,7 @@ import math
 from functools import reduce
 
 from armrt import layers
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import require
 from armrt.formats.onnx.converters.operands import (
     channels_first,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, TypedDict
 
 from armrt import layers
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import UnsupportedError, require
 from armrt.formats.onnx.converters.operands import along, unquantized
 from armrt.formats.onnx.converters.quantized import dequantize

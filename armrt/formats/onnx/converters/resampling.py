@@ -11,7 +11,7 @@ import numpy as np
 
 from armrt import layers
 from armrt._support.limits import LONGEST_SIDE, check_folding
-from armrt._support.tuples import NamedTuple
+from armrt._support.records import NamedTuple
 from armrt.errors import require
 from armrt.formats.onnx.converters.nearest import Scale, nearest_pixels
 from armrt.formats.onnx.converters.operands import along, channels_first, channels_last, integers, on_channels_last

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armrt import layers
-from armrt._support.frozen import replace
+from armrt._support.records import replace
 from armrt.errors import require
 from armrt.formats.tflite.converters.table import CONVERTERS, activate, converter, ints
 from armrt.ir.calls import Layer
