@@ -29,7 +29,7 @@ CORES = {
 
 # NumPy and Pillow are Debian's, as on a board: PyPI has neither for 32-bit Arm.
 _DEBIAN_PACKAGES = ["python3", "python3-numpy", "python3-pil"]
-_PYPI_PACKAGES = ["flatbuffers", "protobuf", "pytest", "hypothesis"]
+_PYPI_PACKAGES = ["flatbuffers", "pytest", "hypothesis"]
 
 
 def pip_install(architecture: Architecture, root: Path, site: Path, *arguments: str) -> None:

@@ -403,7 +403,7 @@ def test_processes_fill_the_cache_at_once_and_the_next_imports_little(api, tmp_p
         assert process.communicate()[0].startswith("16384.0 ")
     total, *modules = run_python(program, path).communicate()[0].split()
     assert total == "16384.0"
-    heavy = (*(f"armrt.{name}" for name in HEAVY), "google", "tqdm", "logging", "hashlib")
+    heavy = (*(f"armrt.{name}" for name in HEAVY), "tqdm", "logging", "hashlib")
     heavy += ("armrt.ir", "mmap", "dataclasses") if api == "load" else ()
     assert not [name for name in modules if name.startswith(heavy)]
 

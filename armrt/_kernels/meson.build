@@ -24,6 +24,7 @@ modules = {
   'engine': {'sources': ['pool.c'], 'link_with': micro_libraries, 'dependencies': [dependency('threads')] + libatomic},
   'frame': {},
   'planner': {},
+  'protobuf': {},
   'requantizing': {},
 }
 foreach name, needs : modules

@@ -1,4 +1,4 @@
-"""ONNX models. Importing this package, or its `converters`, does not import protobuf."""
+"""ONNX models. `schema` parses one, `converters` says what each operator means, and `reader` joins the two."""
 
 from armrt.formats.onnx.reader import read
 

@@ -26,7 +26,7 @@ def _needs(node: Message) -> set[str]:
     """The names that a node reads, directly or from inside its subgraphs."""
     names = set(node.input)
     for attribute in node.attribute:
-        if attribute.HasField("g"):
+        if "g" in vars(attribute):
             graph = attribute.g
             used = {output.name for output in graph.output}.union(*map(_needs, graph.node))
             given = {item.name for item in (*graph.input, *graph.initializer)}

@@ -17,8 +17,7 @@ from armrt.formats.onnx.converters import CONVERTERS
 from armrt.formats.onnx.converters.custom import call_custom
 from armrt.formats.onnx.converters.table import Converter, Opset, OutputCount, Subgraph
 from armrt.formats.onnx.ordering import in_order
-from armrt.formats.onnx.parsing import parse
-from armrt.formats.onnx.schema import Message, text
+from armrt.formats.onnx.schema import Message, parse, text
 from armrt.formats.onnx.tensors import NIBBLE_TYPES, Tensors, declared_spec, element_type
 from armrt.ir.calls import Call, defer
 from armrt.ir.graph import DeferredValue, Graph, Node, Value, graph_of
@@ -118,7 +117,7 @@ class _Reader:
     def _refuse(self, what: str, attributes: Mapping[str, Message]) -> None:
         """Notes an operator or an attribute that is missing. No function could run the subgraphs of a node."""
         self._unsupported.add(what)
-        if not any(attribute.HasField("g") for attribute in attributes.values()):
+        if not any("g" in vars(attribute) for attribute in attributes.values()):
             self._replaceable.add(what)
 
     @contextmanager

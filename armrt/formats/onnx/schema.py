@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
-Message = Any
-"""A parsed message. Its class is made at run time, from `MESSAGES`."""
+from armrt._kernels.protobuf import decode, message_classes
+from armrt.errors import ModelError
 
-# Each field is "number type", where a trailing * marks a repeated one. Enums are read as int32. Free
-# text is read as bytes, so that a description in another encoding does not make the file unreadable.
+Message = Any
+"""A parsed message. Its class is made from `MESSAGES`, and `vars` gives the fields that the file has."""
+
+# `message_classes` explains the notation. Enums are read as int32. Free text is read as bytes, so that a description
+# in another encoding does not make the file unreadable.
 MESSAGES = {
     "Model": {
         "ir_version": "1 int64",
@@ -70,15 +72,14 @@ MESSAGES = {
     "Tensor": {
         "dims": "1 int64*",
         "data_type": "2 int32",
-        "float_data": "4 float*",
-        "int32_data": "5 int32*",
-        "int64_data": "7 int64*",
+        "float_data": "4 float[]",
+        "int32_data": "5 int32[]",
+        "int64_data": "7 int64[]",
         "name": "8 string",
-        "raw_data": "9 bytes",
-        "double_data": "10 double*",
+        "raw_data": "9 view",
+        "double_data": "10 double[]",
         "external_data": "13 Entry*",
         "data_location": "14 int32",
-        "left_at": "1000 int64*",  # not ONNX's own: see `parsing`
     },
     "SparseTensor": {"values": "1 Tensor", "indices": "2 Tensor", "dims": "3 int64*"},
     "ValueInfo": {"name": "1 string", "type": "2 Type"},
@@ -107,26 +108,17 @@ ELEMENT_TYPES = (
 ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 11: "sparse_tensor"}
 
 
-@cache
-def message_classes() -> dict[str, Any]:
-    """A protobuf class for each of `MESSAGES`."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # noqa: PLC0415
+_MODEL = message_classes(MESSAGES)["Model"]
 
-    codes = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="onnx.proto", syntax="proto3")
-    for message_name, fields in MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for name, declaration in fields.items():
-            number, kind = declaration.removesuffix("*").split()
-            label = codes.LABEL_REPEATED if declaration.endswith("*") else codes.LABEL_OPTIONAL
-            field = message.field.add(name=name, number=int(number), label=label)
-            if kind in MESSAGES:
-                field.type, field.type_name = codes.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(codes, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in MESSAGES}
+
+def parse(data: memoryview) -> Message:
+    """The model's weights stay where they lie."""
+    try:
+        return decode(_MODEL, data)
+    except ValueError:
+        raise ModelError("this ONNX file is cut short or damaged; download or export it again") from None
+    except OverflowError as error:
+        raise ModelError(f"this ONNX file {error}") from None
 
 
 def text(data: bytes) -> str:

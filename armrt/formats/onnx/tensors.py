@@ -44,13 +44,13 @@ def element_type(code: int) -> DType:
 
 def declared_spec(info: Message) -> Spec:
     """What the file says of an input or output. Exporters write a dynamic size as a name, a blank, 0 or -1."""
-    for field, _ in info.type.ListFields():
-        if field.name != "tensor_type":
-            raise UnsupportedError(f"type {field.name.removesuffix('_type')}")
+    for field in vars(info.type):
+        if field != "tensor_type":
+            raise UnsupportedError(f"type {field.removesuffix('_type')}")
     tensor = info.type.tensor_type
     dtype = element_type(tensor.elem_type) if tensor.elem_type else None
     shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
-    return Spec(info.name, shape if tensor.HasField("shape") else None, dtype)
+    return Spec(info.name, shape if "shape" in vars(tensor) else None, dtype)
 
 
 class Tensors:
@@ -91,14 +91,11 @@ class Tensors:
     def _elements(self, tensor: Message, dtype: DType, nbytes: int) -> Array:
         if tensor.data_location == _EXTERNAL:
             return np.frombuffer(self._external(tensor, nbytes), dtype)
-        if tensor.left_at:
-            start, end = tensor.left_at
-            return np.frombuffer(self._source.data[start:end], dtype)
         if raw := tensor.raw_data:
             return np.frombuffer(raw, dtype)
         if dtype in _TYPED_FIELDS:
-            return np.array(getattr(tensor, _TYPED_FIELDS[dtype])[:], dtype)
-        words = np.array(tensor.int32_data[:], np.int32)
+            return np.frombuffer(getattr(tensor, _TYPED_FIELDS[dtype]), dtype)
+        words = np.frombuffer(tensor.int32_data, np.int32)
         return words.astype(np.uint16).view(dtype) if dtype in (FLOAT16, BFLOAT16) else words.astype(dtype)
 
     def _external(self, tensor: Message, nbytes: int) -> memoryview:

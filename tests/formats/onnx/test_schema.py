@@ -1,31 +1,27 @@
 """The short declaration, and the converters, against what the onnx package says."""
 
-import subprocess
-import sys
-
 import onnx
 import pytest
 
 from armrt.formats.onnx.attributes import parameter_name
 from armrt.formats.onnx.converters import CONVERTERS
-from armrt.formats.onnx.schema import ATTRIBUTE_FIELDS, ELEMENT_TYPES, MESSAGES, message_classes
+from armrt.formats.onnx.schema import ATTRIBUTE_FIELDS, ELEMENT_TYPES, MESSAGES
 
 
 def test_every_declared_field_is_onnxs_own():
-    pending, seen = [(message_classes()["Model"].DESCRIPTOR, onnx.ModelProto.DESCRIPTOR)], set()
+    pending, seen = [("Model", onnx.ModelProto.DESCRIPTOR)], set()
     while pending:
-        ours, theirs = pending.pop()
-        seen.add(ours.name)
-        for field in ours.fields:
-            if field.name == "left_at":
-                assert field.number not in theirs.fields_by_number
-                continue
-            real = theirs.fields_by_name[field.name]
+        name, theirs = pending.pop()
+        seen.add(name)
+        for field, declaration in MESSAGES[name].items():
+            number, kind = declaration.rstrip("*[]").split()
+            real = theirs.fields_by_name[field]
+            assert (int(number), declaration[-1] in "*]") == (real.number, real.is_repeated), real.full_name
+            code = "MESSAGE" if kind in MESSAGES else "BYTES" if kind == "view" else kind.upper()
             alike = {real.TYPE_ENUM: real.TYPE_INT32, real.TYPE_STRING: real.TYPE_BYTES}.get(real.type)
-            assert (field.number, field.is_repeated) == (real.number, real.is_repeated), field.full_name
-            assert field.type in (real.type, alike), field.full_name
-            if field.message_type and field.message_type.name not in seen:
-                pending.append((field.message_type, real.message_type))
+            assert getattr(real, f"TYPE_{code}") in (real.type, alike), real.full_name
+            if kind in MESSAGES and kind not in seen:
+                pending.append((kind, real.message_type))
     assert seen == set(MESSAGES)
 
 
@@ -45,12 +41,3 @@ def test_converters_understand_every_attribute(opset):
             attributes = onnx.defs.get_schema(name, opset).attributes
             missed |= {(name, key) for key in attributes if parameter_name(key) not in converter.kinds}
     assert missed <= {("Constant", "value_string"), ("Constant", "value_strings")}
-
-
-def test_converters_are_found_without_protobuf():
-    script = (
-        "import sys; from armrt.formats.onnx.converters import CONVERTERS; CONVERTERS['onnx.Conv']; print(*sys.modules)"
-    )
-    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "armrt.formats.onnx.converters" in modules
-    assert "protobuf" not in modules

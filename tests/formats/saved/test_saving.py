@@ -159,7 +159,7 @@ def test_the_file_does_not_depend_on_the_back_end(path):
 
 def test_loading_needs_numpy_alone(path):
     armrt.load(corpus_file("models/silero_vad.onnx")).save(path)
-    program = "import sys; sys.modules['google'] = sys.modules['flatbuffers'] = None; import armrt; "
+    program = "import sys; sys.modules['flatbuffers'] = None; import armrt; "
     program += "armrt.load(sys.argv[1])([[0.0] * 576], [[[0.0] * 128]] * 2, 16000)"
     subprocess.run([sys.executable, "-c", program, path], check=True)
 
