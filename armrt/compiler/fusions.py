@@ -1,23 +1,28 @@
 """Operators that only the CPU has kernels for: made where it runs a model, and spelled out where it does not."""
 
+# ruff: noqa: PLC0415 - the CPU spells nothing out, and is spared those layers
+
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from armrt.ir.graph import Node, Value
 from armrt.ir.primitives import Attention, BlockGather, BlockMatMul, Rotary
-from armrt.layers.attention import attention_steps, rotary_steps
 from armrt.passes import attention, caches, rotary
 from armrt.passes.rewrite import Rule, Uses, rule
 
 
 @rule(Attention)
 def _spell_attention(op: Attention, node: Node, uses: Uses) -> Value:
+    from armrt.layers.attention import attention_steps
+
     return attention_steps(op, list(node.inputs)).result
 
 
 @rule(Rotary)
 def _spell_rotary(op: Rotary, node: Node, uses: Uses) -> Value:
+    from armrt.layers.attention import rotary_steps
+
     return rotary_steps(op, *node.inputs)
 
 

@@ -127,6 +127,7 @@ _FAMILIES = {
     "quantized_averages": "Pool Reduce",
     "quantized_depthwise": "Conv",
     "quantized_products": "Conv DynamicConv DynamicMatMul MatMul",
+    "quantized_winograd": "Conv",
     "reduction": "ArgReduce CumSum Reduce",
     "resize": "Resize",
     "selection": "AdjustableSuppression NonMaxSuppression TopK TrueIndices",
@@ -156,15 +157,17 @@ def lowers(
 
 
 @cache
-def _import_families(op_name: str) -> None:
-    for family, names in _FAMILIES.items():
-        if op_name in names.split():
-            import_module(f"armrt.cpu.operators.{family}")
+def _import_families(op_name: str, is_quantized: bool = False) -> None:
+    """An operator that has a general family needs the quantized ones only for quantized inputs."""
+    families = [family for family, names in _FAMILIES.items() if op_name in names.split()]
+    general = [family for family in families if not family.startswith("quantized")]
+    for family in families if is_quantized else general or families:
+        import_module(f"armrt.cpu.operators.{family}")
 
 
-def _lowerings(op_type: type[Op]) -> list[Lowering[Any]]:
+def _lowerings(op_type: type[Op], inputs: Sequence[Value]) -> list[Lowering[Any]]:
     """The highest priority first. Ties go by the name of the module, as the order of imports varies."""
-    _import_families(op_type.__name__)
+    _import_families(op_type.__name__, any(x.quant for x in inputs))
     ranked = sorted(_LOWERINGS.get(op_type, ()), key=lambda entry: (-entry[0], entry[1].__module__))
     return [lowering for _, lowering in ranked]
 
@@ -196,7 +199,7 @@ def lowered(node: Node, machine: Machine) -> Sequence[Value]:
     """The outputs of `node`, rebuilt by the first lowering that takes it."""
     op, inputs, stages = _unfused(node.op, node.inputs)
     outputs = op.output_types(inputs) if stages else [x.type for x in node.outputs]
-    for lowering in _lowerings(type(op)):
+    for lowering in _lowerings(type(op), inputs):
         layer = Layer(inputs, outputs, list(stages), machine)
         if (result := lowering(op, layer)) is not None:
             results = [result] if isinstance(result, Value) else result

@@ -195,6 +195,8 @@ def remainder(a: Any, b: Any) -> Any:
 
 def at_least(a: Any, b: Any) -> Any:
     """The condition `a >= b`."""
+    if type(a) is Size and type(b) is int and a.low >= b:  # as in most checks, which need no new expression
+        return True
     return _is_not_negative(a - b)
 
 

@@ -24,7 +24,7 @@ def tiles_of(size):
     def forced(op, layer, arithmetic):
         return size if layer.inputs[1].shape[1:3] == (3, 3) else None
 
-    return mock.patch("armrt.cpu.operators.winograd.tile_size", forced)
+    return mock.patch("armrt.cpu.winograd.tile_size", forced)
 
 
 def convolution(images, space, channels, outputs, pads, has_residual=False, dilations=(1, 1)):

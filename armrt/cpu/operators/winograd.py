@@ -1,157 +1,17 @@
-"""Lowers 3x3 convolution by Winograd's method, in floats or in integers, where a cost model says that it wins."""
+"""Lowers 3x3 convolution of floats by Winograd's method, where that wins."""
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
-from armrt._support.records import NamedTuple
-from armrt.cpu.epilogue import Epilogue, take_epilogue
-from armrt.cpu.gemm import padded_to
-from armrt.cpu.lowering import Layer, launch, lowers, window_axes
-from armrt.cpu.machine import Machine, MicroKernel, divide_up, round_up
+from armrt.cpu import winograd
+from armrt.cpu.epilogue import take_epilogue
+from armrt.cpu.lowering import Layer, lowers
 from armrt.cpu.operators.convolution import FloatOperands
-from armrt.cpu.operators.quantized_products import as_int8, in_blocks, integer_operands, sums_of
-from armrt.cpu.operators.requantization import take_requantization
-from armrt.cpu.quantized.operands import scale_and_zero
-from armrt.ir.graph import Value, constant
-from armrt.ir.primitives import Conv, MatMul, Reshape, Transpose, convert
-from armrt.ir.sizes import typical
-from armrt.ir.tensor import FLOAT16, FLOAT32, INT16, INT32, Array, DType, Shape, TensorType
+from armrt.ir.graph import Value
+from armrt.ir.primitives import Conv
+from armrt.ir.tensor import Array
 from armrt.passes.rounding import are_short_fractions
 
-_BLOCK_COLUMNS = 32
 _FILTERS_READ = 16
-_LEAST_ROWS = 4  # a product of fewer waits on its loads
-_LEAST_GAIN = 1.05  # worth the larger weights
-
-# What micro/winograd_i8.c needs in order to be exact.
-_LARGEST_INTEGER_SUM = 2**25
-_LARGEST_INTEGER_WEIGHT = 2**15 // 12**2
-_MOST_INTEGER_MATRIX = 128 * 128  # the weights grow eightfold, and a model is quantized to be small
-
-
-def _interpolating(*points: float) -> Array:
-    """Each point's share of a filter's three taps, for interpolation at these points and at infinity."""
-    rows = [np.power(point, range(3)) / math.prod(point - x for x in points if x != point) for point in points]
-    return np.array([*rows, [0, 0, 1]])
-
-
-class _Arithmetic(NamedTuple):
-    """One kind of Winograd's method. Costs are in the multiply-adds of its own products."""
-
-    name: str
-    points: DType
-    sums: DType
-    transforms: dict[int, Array]
-    """The transforms of the filters, by tile size. They match the micro-kernels."""
-    least_channels: int = 8
-    transform_cost: float = 7
-    """For each point and channel."""
-    direct_cost: float = 1
-    fetch_cost: float = 20
-    """For each transformed weight that must come from memory, because the weights do not stay in cache."""
-
-
-_SMALL_TILE = _interpolating(0, 1, -1) * [[-1], [1], [1], [1]]
-_LARGE_TILE = _interpolating(0, 1, -1, 2, -2)
-_LARGE_HALF_TILE = _interpolating(0, 0.75, -0.75, 1.5, -1.5)
-_WHOLE_TILE = np.rint(_LARGE_TILE * [[24], [24], [24], [24], [24], [12]])
-_FLOATS = {
-    FLOAT32: _Arithmetic("f32", FLOAT32, FLOAT32, {2: _SMALL_TILE, 4: _LARGE_TILE}),
-    FLOAT16: _Arithmetic("f16", FLOAT16, FLOAT16, {2: _SMALL_TILE, 4: _LARGE_HALF_TILE}, transform_cost=10),
-}
-_INTEGERS = _Arithmetic("i8", INT16, INT32, {4: _WHOLE_TILE}, least_channels=16, direct_cost=0.56, fetch_cost=10)
-
-
-def _tiles(op: Conv, output: Shape, size: int) -> int:
-    """As `tiles_along` in loops/winograd.pxd counts them."""
-    axes = zip(output[1:3], op.dilations, strict=True)
-    return output[0] * math.prod(count // (size * gap) * gap + min(count % (size * gap), gap) for count, gap in axes)
-
-
-def tile_size(op: Conv, layer: Layer, arithmetic: _Arithmetic) -> int | None:
-    """The cheapest size of tile, counting both arithmetic and memory traffic, or None if a direct product is."""
-    weights, output = layer.inputs[1], typical(layer.outputs[0].shape)
-    if weights.constant is None:
-        return None
-    outputs, *window, channels = weights.shape
-    if window != [3, 3] or op.groups > 1 or op.strides != (1, 1) or channels < arithmetic.least_channels:
-        return None
-    matrix, itemsize = channels * round_up(outputs, arithmetic.least_channels), arithmetic.points.itemsize
-
-    def fetching(nbytes: int) -> float:
-        return max(nbytes - layer.machine.l2_bytes, 0) * arithmetic.fetch_cost / itemsize
-
-    def cost(size: int) -> float:
-        points, work = (size + 2) ** 2, matrix + arithmetic.transform_cost * (channels + outputs)
-        return points * max(_tiles(op, output, size), _LEAST_ROWS) * work + fetching(points * matrix * itemsize)
-
-    direct = 9 * max(math.prod(output[:3]), _LEAST_ROWS) * matrix * arithmetic.direct_cost
-    size = min(arithmetic.transforms, key=cost)
-    return size if cost(size) * _LEAST_GAIN < direct + fetching(9 * matrix * layer.inputs[0].dtype.itemsize) else None
-
-
-def _packed(weights: Value, transform: Array, kernel: MicroKernel, block: int) -> Value:
-    """For each block of outputs and each point, column by column, the panels of micro/gemm.h. They are float32."""
-    outputs, _, _, channels = weights.shape
-    blocks = divide_up(outputs, block)
-    taps = padded_to(Transpose((2, 1, 3, 0))(weights), (3, 3, channels, blocks * block))
-    taps = Reshape((9, channels // kernel.depth, kernel.depth, blocks, block // kernel.columns, kernel.columns))(taps)
-    taps = Reshape((blocks, 9, block * channels))(Transpose((3, 0, 4, 1, 5, 2))(taps))
-    return MatMul()(constant(np.kron(transform, transform), np.float32), taps)
-
-
-class _Operands(NamedTuple):
-    x: Value
-    weights: Value
-    """As floats."""
-    column_data: Value
-    """A bias, or the channel blocks of micro/quantized.h."""
-    parameters: Value
-    epilogue: Epilogue
-    output: TensorType
-
-
-def _launch(op: Conv, operands: _Operands, arithmetic: _Arithmetic, size: int, machine: Machine) -> Value:
-    (x, weights, column_data, parameters, epilogue, output), name = operands, arithmetic.name
-    (images, height, width, channels), outputs = x.shape, output.shape[3]
-    multiply = machine.scheduled("gemm_i16" if arithmetic is _INTEGERS else f"gemm_{name}")
-    blocks, transform_output = divide_up(outputs, _BLOCK_COLUMNS), machine.kernels[f"winograd_output_{name}_{size}"]
-    block = round_up(round_up(divide_up(outputs, blocks), transform_output.columns), multiply.columns)
-    if column_data.rank == 1:
-        column_data = padded_to(column_data, (blocks * block,))
-    settings = {
-        "transform_input": machine.kernels[f"winograd_input_{name}_{size}"].number,
-        "multiply": multiply.number,
-        "transform_output": transform_output.number,
-        "recover_tap": machine.number_of(f"winograd_tap_{name}_{size}"),
-        "finish": machine.number_of(f"winograd_output_{name}_1"),
-        "size": size,
-        "images": images,
-        "channels": channels,
-        "outputs": outputs,
-        "block_columns": block,
-        "itemsize": x.dtype.itemsize,
-        "point_bytes": arithmetic.points.itemsize,
-        "sum_bytes": arithmetic.sums.itemsize,
-        "data_per_column": column_data.dtype.itemsize * (column_data.shape[-2] if column_data.rank > 1 else 1),
-        **window_axes(op, (height, width), (3, 3)),
-        "has_residual": epilogue.adds_other,
-    }
-    inputs = (
-        x,
-        convert(_packed(weights, arithmetic.transforms[size], multiply, block), arithmetic.points),
-        column_data,
-        parameters,
-        Epilogue().bounds,
-        constant(np.full(max(channels, block), scale_and_zero(x.type)[1] if x.quant else 0, x.dtype)),
-        epilogue.operands[1],
-    )
-    description = f"winograd_{name}_{size}x{size} ({multiply.target})"
-    in_place = [len(inputs) - 1] * epilogue.adds_other
-    return launch("winograd", settings, description, [output], in_place=in_place)(*inputs)
 
 
 def _is_designed(filters: Array) -> bool:
@@ -168,33 +28,10 @@ def in_floats(op: Conv, layer: Layer) -> Value | None:
     if layer.inputs[1].quant is not None:
         return None
     x, weights, bias, output = FloatOperands.of(layer)
-    arithmetic = _FLOATS[output.dtype]
-    if (size := tile_size(op, layer, arithmetic)) is None or _is_designed(weights.array()[:_FILTERS_READ]):
+    arithmetic = winograd.FLOATS[output.dtype]
+    if (size := winograd.tile_size(op, layer, arithmetic)) is None or _is_designed(weights.array()[:_FILTERS_READ]):
         return None
     epilogue = take_epilogue(layer, output, can_add=True, can_run_code=False)
-    return _launch(op, _Operands(x, weights, bias, epilogue.bounds, epilogue, output), arithmetic, size, layer.machine)
-
-
-def _stays_exact(centred: Array) -> bool:
-    sizes = abs(centred)
-    return bool(sizes.max() <= _LARGEST_INTEGER_WEIGHT and 255 * sizes.sum((1, 2, 3)).max() < _LARGEST_INTEGER_SUM)
-
-
-@lowers(Conv, priority=2)
-def in_integers(op: Conv, layer: Layer) -> Value | None:
-    """Where there is sdot, a direct product has eight times the rate of a 16-bit one, and always wins."""
-    kernels = layer.machine.kernels
-    if "gemm_i16" not in kernels or kernels["gemm_i8"].depth > 2 or layer.inputs[0].quant is None:
-        return None
-    if (size := tile_size(op, layer, _INTEGERS)) is None or not (found := integer_operands(op, layer, 0, (1, 2, 3))):
-        return None
-    (x, weights), channels = found, layer.inputs[1].shape[3]
-    if channels % 8 or channels * weights.outputs > _MOST_INTEGER_MATRIX:
-        return None
-    centred = as_int8(layer.inputs[1]).array() - weights.zero_points.astype(INT16)[:, None, None, None]
-    sums = sums_of(layer, x.type, weights, is_centred=True)
-    if not _stays_exact(centred) or not (finishing := take_requantization(layer, sums, can_add=True)):
-        return None
-    data, parameters = in_blocks(1, *finishing.rows), finishing.parameters(x.type)
-    operands = _Operands(x, constant(centred, FLOAT32), data, parameters, finishing.epilogue, finishing.output)
-    return _launch(op, operands, _INTEGERS, size, layer.machine)
+    return winograd.launch_tiles(
+        op, winograd.Operands(x, weights, bias, epilogue.bounds, epilogue, output), arithmetic, size, layer.machine
+    )
