@@ -456,6 +456,11 @@ def _is_not_negative(x: Any) -> Any:
     low, high = bounds(x)
     if low >= 0 or high < 0:
         return bool(low >= 0)
+    return _open_comparison(x)
+
+
+@memoized
+def _open_comparison(x: Size) -> Size:
     common = math.gcd(*(n for monomial, n in x.terms.items() if monomial))
     return _atom("is_not_negative", (_polynomial({monomial: n // common for monomial, n in x.terms.items()}),), 0, 1)
 

@@ -28,7 +28,7 @@ def _constants(node: Node) -> Iterator[Array]:
 def _is_denormal(numbers: Array) -> bool:
     """Whether the largest magnitude is denormal. A few denormals among larger numbers come from pruned channels."""
     bits = numbers.view(f"i{numbers.itemsize}")  # on 32-bit Arm, NumPy's own float loops flush denormals
-    least_normal, magnitude = 1 << np.finfo(numbers.dtype).nmant, np.iinfo(bits.dtype).max
+    least_normal, magnitude = 1 << np.finfo(numbers.dtype).nmant, (1 << 8 * numbers.itemsize - 1) - 1
     if not bits.size or int(bits.flat[0]) & magnitude >= least_normal:  # which spares reading the rest
         return False
     return 0 < int((bits & magnitude).max()) < least_normal

@@ -55,10 +55,10 @@ class Weights:
         self._value, self._axes, self._shift = value, axes, 128 * (value.dtype == UINT8)
         self.outputs = outputs
         self.depth = math.prod(value.shape[axis] for axis in axes)
-        self.scales: Array = np.broadcast_to(value.quant.scale, outputs)
-        self.zero_points: Array = np.broadcast_to(value.quant.zero_point - self._shift, outputs)
+        self.scales: Array = np.full(outputs, value.quant.scale)
+        self.zero_points: Array = np.full(outputs, value.quant.zero_point - self._shift)
         self.has_zeros = bool(self.zero_points.any())
-        self.has_own_zeros = bool((self.zero_points != self.zero_points[0]).any())
+        self.has_own_zeros = self.has_zeros and bool((self.zero_points != self.zero_points[0]).any())
         self.shared_zero = 0 if self.has_own_zeros else int(self.zero_points[0])
         self._summary = self._summarize(value.array()) if value.constant else None
 

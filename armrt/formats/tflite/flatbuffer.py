@@ -158,9 +158,9 @@ class Table:
         reader.charge(tables=1)
         start = reader.follow(position)
         vtable = start - reader.number(_INT32, start)
-        if (self, vtable) not in reader.layouts:
-            reader.layouts[self, vtable] = self._layout(reader, vtable)
-        record, (present, newer) = dict(self.defaults), reader.layouts[self, vtable]
+        if (layout := reader.layouts.get((self, vtable))) is None:
+            layout = reader.layouts[self, vtable] = self._layout(reader, vtable)
+        record, (present, newer) = self.defaults.copy(), layout
         for name, field, offset, previous in present:
             if kind := field.tables.get(record[previous]) if isinstance(field, Union) else field:
                 record[name] = kind.read(reader, start + offset)

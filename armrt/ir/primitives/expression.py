@@ -217,15 +217,17 @@ def call(name: str, *terms: Term) -> Expr:
     """Applies a primitive. A literal that commutes goes last, so patterns need only one form."""
     if name in _CONVERSIONS:
         return as_kind(terms[0], _CONVERSIONS[name])
-    kinds, domain = [number(term).kind for term in terms], PRIMITIVES[name].kinds
+    operands, domain = tuple(map(number, terms)), PRIMITIVES[name].kinds
+    kinds = [x.kind for x in operands]
     kind = Kind.INT64 if domain == "int" else max(kinds[1:] if name == "select" else kinds)
     if domain == "real":
         kind = max(kind, Kind.FLOAT32)
     if name == "select" and kinds[0] > kind:  # narrowing the condition could make it 0
-        terms = (call("equal", terms[0], 0), terms[2], terms[1])
-    if name in COMMUTATIVE and number(terms[0]).name == "number":
-        terms = terms[::-1]
-    return Expr(name, kind, tuple([as_kind(term, kind) for term in terms]))
+        operands = tuple([as_kind(term, kind) for term in (call("equal", terms[0], 0), terms[2], terms[1])])
+    elif kinds.count(kind) < len(kinds):
+        operands = tuple([as_kind(term, kind) for term in terms])
+    is_swapped = name in COMMUTATIVE and number(terms[0]).name == "number"
+    return Expr(name, kind, operands[::-1] if is_swapped else operands)
 
 
 def clamp(x: Term, low: float, high: float) -> Expr:
@@ -268,7 +270,8 @@ def substitute(expr: Expr, inputs: Sequence[Expr]) -> Expr:
         if part.name == "input":
             new[part] = as_kind(inputs[int(part.value)], part.kind)
         else:
-            new[part] = call(part.name, *(new[x] for x in part.operands)) if part.operands else part
+            operands = tuple([new[x] for x in part.operands])
+            new[part] = part if operands == part.operands else call(part.name, *operands)
     return new[expr]
 
 
