@@ -36,8 +36,8 @@ class Interned(Generic[Item]):
         item.key, code = key, hash(key)
         self._by_hash[code] = (*self._alive(code), ref(item)) if code in self._by_hash else (ref(item),)
         if len(self._by_hash) > self._sweep_at:
-            for code in list(self._by_hash):
-                if not self._alive(code):
+            for code, references in list(self._by_hash.items()):
+                if references[-1]() is None and not self._alive(code):
                     self._by_hash.pop(code, None)
             self._sweep_at = max(2 * len(self._by_hash), _LEAST_SWEPT)
         return item

@@ -32,18 +32,19 @@ RULES: tuple[Rule, ...] = (
 
 def optimize(graph: Graph, fusions: Sequence[Rule] = ()) -> None:
     """Changes a graph in place, keeping its results. `fusions` see it before its layout is changed."""
-    if _has(graph, "block_dequantize"):
+    names = _op_names(graph)
+    if "block_dequantize" in names:
         from armrt.passes import blockwise
 
         blockwise.keep_quantized(graph)
-    _simplify(graph)
+    _simplify(graph, names)
     if fusions and rewrite(graph, fusions, once=True):
-        _simplify(graph)
-    if _has(graph, "transpose"):
+        _simplify(graph, _op_names(graph))
+    if "transpose" in (names := _op_names(graph)):
         from armrt.passes.layout import settle_layout
 
         settle_layout(graph)
-        _simplify(graph)
+        _simplify(graph, names)
     respell(graph)
     for node in graph.nodes():
         if isinstance(op := node.op, If):
@@ -52,19 +53,18 @@ def optimize(graph: Graph, fusions: Sequence[Rule] = ()) -> None:
             node.op = replace(op, condition=_optimized(op.condition, fusions), body=_optimized(op.body, fusions))
 
 
-def _has(graph: Graph, *op_names: str) -> bool:
-    return any(node.op.name in op_names for node in graph.nodes())
+def _op_names(graph: Graph) -> set[str]:
+    return {node.op.name for node in graph.nodes()}
 
 
-def _simplify(graph: Graph) -> None:
+def _simplify(graph: Graph, op_names: set[str]) -> None:
     rules = RULES
-    if _has(graph, "attention", "rotary"):
+    if op_names & {"attention", "rotary"}:
         from armrt.passes import attention, rotary
 
         rules += (rotary.before_transpose, attention.read_in_place)
     remove_duplicates(graph)
-    rewrite(graph, rules)
-    if remove_duplicates(graph):  # rules can make nodes alike
+    if rewrite(graph, rules) and remove_duplicates(graph):  # rules can make nodes alike
         rewrite(graph, rules)
 
 

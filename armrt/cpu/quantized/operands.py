@@ -8,7 +8,6 @@ import numpy as np
 
 from armrt._support.collector import memoized
 from armrt._support.records import NamedTuple
-from armrt.cpu.elements import zeros
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Reduce, Reinterpret, Reshape, elementwise
@@ -96,7 +95,7 @@ class Weights:
     def offsets(self, input_zero: int) -> Value:
         """What the input's zero point takes from each sum, as [matrices, outputs]."""
         if not input_zero:
-            return zeros((1, self.outputs), INT32)
+            return constant(np.zeros((1, self.outputs), INT32))
         of_zeros = self.zero_points * self.depth
         if self._summary:
             return constant((self._summary.sums - of_zeros) * -input_zero, INT32)
