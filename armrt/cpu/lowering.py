@@ -26,7 +26,7 @@ from armrt.ir.primitives import ConvTranspose, Fused, Map, convert
 from armrt.ir.primitives.elementwise import anchor_of
 from armrt.ir.primitives.window import Window
 from armrt.ir.sizes import Size
-from armrt.ir.tensor import FLOAT32, Shape, TensorType
+from armrt.ir.tensor import FLOAT32, Shape, TensorType, dtype_name
 from armrt.passes.rewrite import Replacement, SomeOp
 
 ABSENT = constant(np.empty(0, np.uint8))
@@ -157,17 +157,17 @@ def lowers(
 
 
 @cache
-def _import_families(op_name: str, is_quantized: bool = False) -> None:
-    """An operator that has a general family needs the quantized ones only for quantized inputs."""
+def _import_families(op_name: str, kinds: frozenset[str] = frozenset()) -> None:
+    """An operator that has a general family needs a special one only for inputs of that kind."""
     families = [family for family, names in _FAMILIES.items() if op_name in names.split()]
-    general = [family for family in families if not family.startswith("quantized")]
-    for family in families if is_quantized else general or families:
+    unneeded = tuple({"quantized", "float64"} - kinds)
+    for family in [family for family in families if not family.startswith(unneeded)] or families:
         import_module(f"armrt.cpu.operators.{family}")
 
 
 def _lowerings(op_type: type[Op], inputs: Sequence[Value]) -> list[Lowering[Any]]:
     """The highest priority first. Ties go by the name of the module, as the order of imports varies."""
-    _import_families(op_type.__name__, any(x.quant for x in inputs))
+    _import_families(op_type.__name__, frozenset(["quantized" if x.quant else dtype_name(x.dtype) for x in inputs]))
     ranked = sorted(_LOWERINGS.get(op_type, ()), key=lambda entry: (-entry[0], entry[1].__module__))
     return [lowering for _, lowering in ranked]
 

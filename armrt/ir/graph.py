@@ -21,6 +21,7 @@ from armrt.ir.tensor import Array, Quant, Spec, TensorType, check_type
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
+_SNAKE_CASE = {code: f"_{chr(code).lower()}" for code in range(ord("A"), ord("Z") + 1)}
 _MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
 
 
@@ -149,8 +150,7 @@ class Op(Frozen):
 
     def __init_subclass__(cls, eq: bool = True) -> None:
         super().__init_subclass__(eq)
-        words = "".join([f"_{letter}" if letter.isupper() else letter for letter in cls.__name__])
-        cls.name = vars(cls).get("name") or words.lstrip("_").lower()
+        cls.name = vars(cls).get("name") or cls.__name__.translate(_SNAKE_CASE).lstrip("_")
 
     @property
     def is_dynamic(self) -> bool:

@@ -27,15 +27,16 @@ NAMES = {
     "indexing": "argwhere gather gather_elements gather_nd one_hot scatter_elements scatter_nd true_indices",
     "maps": "map_layer predicate",
     "movement": (
-        "broadcast_to concat concat_weights expand_dims move_axis pad reshape reverse scalar_like "
-        "slice slice_axis split squeeze stack strided_slice subscript tile transpose unstack"
+        "broadcast_to concat concat_weights expand_dims move_axis reshape scalar_like squeeze stack tile transpose"
     ),
     "normalization": "batch_norm group_norm instance_norm l2_norm layer_norm local_response_norm rms_norm",
     "operands": "axes_of axis_of integers stored_values",
+    "padding": "pad",
     "products": "fully_connected matmul",
     "recurrent": "lstm",
     "reduction": "arg_max arg_min arg_reduce cumsum log_softmax reduce softmax top_k",
     "resampling": "ROUNDING_SHIFTS resize sampling",
+    "slicing": "reverse slice slice_axis split strided_slice subscript unstack",
     "window": ("Padding average_pool conv conv_transpose depthwise_conv l2_pool max_pool split_padding window_pads"),
 }
 __getattr__ = exports(__name__, NAMES)

@@ -79,20 +79,12 @@ from armrt.layers.movement import (
     concat_weights,
     expand_dims,
     move_axis,
-    pad,
     reshape,
-    reverse,
     scalar_like,
-    slice,
-    slice_axis,
-    split,
     squeeze,
     stack,
-    strided_slice,
-    subscript,
     tile,
     transpose,
-    unstack,
 )
 from armrt.layers.normalization import (
     batch_norm,
@@ -104,10 +96,12 @@ from armrt.layers.normalization import (
     rms_norm,
 )
 from armrt.layers.operands import axes_of, axis_of, integers, stored_values
+from armrt.layers.padding import pad
 from armrt.layers.products import fully_connected, matmul
 from armrt.layers.recurrent import lstm
 from armrt.layers.reduction import arg_max, arg_min, arg_reduce, cumsum, log_softmax, reduce, softmax, top_k
 from armrt.layers.resampling import ROUNDING_SHIFTS, resize, sampling
+from armrt.layers.slicing import reverse, slice, slice_axis, split, strided_slice, subscript, unstack
 from armrt.layers.window import (
     Padding,
     average_pool,

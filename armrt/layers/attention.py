@@ -15,21 +15,12 @@ from armrt.layers.activations import clamp, tanh
 from armrt.layers.arithmetic import add, div, equal, greater_equal, less, less_equal, mul, select, sub
 from armrt.layers.creation import arange
 from armrt.layers.indexing import gather
-from armrt.layers.movement import (
-    broadcast_to,
-    concat,
-    expand_dims,
-    move_axis,
-    reshape,
-    split,
-    stack,
-    transpose,
-    unstack,
-)
+from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, reshape, stack, transpose
 from armrt.layers.operands import present
 from armrt.layers.products import matmul
 from armrt.layers.reduction import reduce, softmax
 from armrt.layers.sizes import listed
+from armrt.layers.slicing import split, unstack
 
 CAUSAL = (UNLIMITED, 0)
 _MOST_POSITIONS = (1 << 31) - 1

@@ -9,8 +9,9 @@ from typing import Literal
 from armrt.errors import require
 from armrt.ir.graph import Value
 from armrt.ir.sizes import every, same_shape
-from armrt.layers.movement import pad, reshape, transpose
+from armrt.layers.movement import reshape, transpose
 from armrt.layers.operands import axis_of, integers, replaced
+from armrt.layers.padding import pad
 
 
 def channel_shuffle(x: Value, groups: int, axis: int = -1) -> Value:

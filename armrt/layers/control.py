@@ -18,8 +18,9 @@ from armrt.ir.tensor import INT32, TensorType
 from armrt.layers import subgraphs
 from armrt.layers.arithmetic import add, less
 from armrt.layers.indexing import gather
-from armrt.layers.movement import broadcast_to, concat, reshape, reverse, scalar_like, slice_axis, stack, subscript
+from armrt.layers.movement import broadcast_to, concat, reshape, scalar_like, stack
 from armrt.layers.operands import is_literally
+from armrt.layers.slicing import reverse, slice_axis, subscript
 
 Values = Sequence[Value]
 Body = Callable[..., Values]

@@ -16,8 +16,10 @@ from armrt.ir.tensor import FLOAT32
 from armrt.layers.arithmetic import div, less, minimum, mul, select
 from armrt.layers.creation import arange
 from armrt.layers.indexing import gather
-from armrt.layers.movement import broadcast_to, expand_dims, move_axis, pad, reshape, slice_axis, tile
+from armrt.layers.movement import broadcast_to, expand_dims, move_axis, reshape, tile
+from armrt.layers.padding import pad
 from armrt.layers.reduction import reduce, top_k
+from armrt.layers.slicing import slice_axis
 
 
 def just_below(threshold: float) -> float:

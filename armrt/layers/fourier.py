@@ -17,10 +17,12 @@ from armrt.layers.activations import square
 from armrt.layers.arithmetic import add, cos, div, mul, sin, sqrt, sub
 from armrt.layers.creation import arange
 from armrt.layers.indexing import gather
-from armrt.layers.movement import concat, move_axis, pad, reshape, slice_axis, stack, unstack
+from armrt.layers.movement import concat, move_axis, reshape, stack
 from armrt.layers.operands import integers, is_literally
+from armrt.layers.padding import pad
 from armrt.layers.products import matmul
 from armrt.layers.sizes import listed
+from armrt.layers.slicing import slice_axis, unstack
 
 _LONGEST_BY_MATRIX = 512
 """Up to here, one product with a matrix is quicker than the several passes of a factored transform."""

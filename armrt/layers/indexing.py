@@ -17,10 +17,11 @@ from armrt.ir.tensor import BOOL, FLOAT32, INT32, INT64, Array, DType, Shape
 from armrt.layers.activations import clamp
 from armrt.layers.arithmetic import add, equal, maximum, minimum, mul, select, sub
 from armrt.layers.creation import arange
-from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, reshape, slice, stack
+from armrt.layers.movement import broadcast_to, concat, expand_dims, move_axis, reshape, stack
 from armrt.layers.operands import axis_of, is_literally, movable, move_along, static, stored_values
 from armrt.layers.reduction import reduce
 from armrt.layers.sizes import listed
+from armrt.layers.slicing import slice
 
 Combine = Literal["replace", "add", "mul", "min", "max"]
 

@@ -14,9 +14,10 @@ from armrt.ir.tensor import INT8, Quant
 from armrt.layers.activations import clamp, relu, sigmoid, tanh
 from armrt.layers.arithmetic import add, mul, sub
 from armrt.layers.control import scan
-from armrt.layers.movement import concat_weights, expand_dims, move_axis, split, squeeze
+from armrt.layers.movement import concat_weights, expand_dims, move_axis, squeeze
 from armrt.layers.normalization import layer_norm
 from armrt.layers.products import fully_connected
+from armrt.layers.slicing import split
 
 ByGate = Value | Sequence[Value]
 """One tensor for each gate, or all of them joined along their first axis."""

@@ -10,8 +10,10 @@ from armrt.ir.primitives import ArgReduce, CumSum, Reduce, Softmax, TopK, conver
 from armrt.ir.sizes import minimum
 from armrt.ir.tensor import BOOL, INT64, DType
 from armrt.layers.arithmetic import mul
-from armrt.layers.movement import move_axis, pad, reverse, squeeze
+from armrt.layers.movement import move_axis, squeeze
 from armrt.layers.operands import Ints, axes_of, axis_of, movable
+from armrt.layers.padding import pad
+from armrt.layers.slicing import reverse
 
 Reduction = Literal["sum", "mean", "product", "min", "max", "any", "all"]
 

@@ -12,7 +12,6 @@ from armrt._support.limits import LARGEST_EXPANSION_BYTES, MOST_AXES, MOST_ELEME
 from armrt.errors import InputError, ModelError, UnsupportedError, require
 from armrt.formats.tflite.file import Tensor
 from armrt.formats.tflite.flatbuffer import Record
-from armrt.formats.tflite.sparse import densify
 from armrt.ir.constant import SMALL_BYTES, Constant
 from armrt.ir.graph import Value
 from armrt.ir.tensor import (
@@ -143,6 +142,8 @@ def constant_of(tensor: Tensor, spec: Spec) -> Value:
 
 
 def _densified(tensor: Tensor, sparsity: Record, name: str, stored: Array) -> Array:
+    from armrt.formats.tflite.sparse import densify  # noqa: PLC0415 - few models are sparse
+
     values = _unpack_nibbles(stored, (2 * stored.size,)) if tensor.type == "INT4" else stored
     return densify(values, tensor.shape, sparsity, name)
 

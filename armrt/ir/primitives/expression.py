@@ -50,7 +50,7 @@ def _power(a: Array, b: Array) -> Any:
 def _to_int(a: Array) -> Any:
     """Truncates and saturates; NaN gives zero."""
     largest = np.nextafter(a.dtype.type(2.0**63), a.dtype.type(0))
-    return np.clip(np.nan_to_num(a), -largest, largest).astype(np.int64)
+    return np.where(np.isnan(a), 0, np.clip(a, -largest, largest)).astype(np.int64)
 
 
 class Primitive(NamedTuple):
