@@ -7,9 +7,10 @@ import _imp
 import marshal
 import os
 import sys
+from collections.abc import Sequence
 from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `importlib.util`, without its imports
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType
+from types import CodeType, ModuleType
 
 _SUFFIX = os.path.basename(cache_from_source("_.py"))[1:]  # such as ".cpython-311.pyc"
 _HEADER_BYTES = 16
@@ -18,28 +19,33 @@ _HEADER_BYTES = 16
 class _Loader(SourceFileLoader):
     bytecode = b""
 
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        """Python would set these only after failing to find each, which is slow."""
+        module = ModuleType(spec.name)
+        vars(module).update(__file__=self.path, __cached__=spec.cached)
+        return module
+
     def get_code(self, fullname: str) -> CodeType | None:
         bytecode, self.bytecode = self.bytecode, b""
         if not bytecode:
             return super().get_code(fullname)
         code: CodeType = marshal.loads(bytecode)
-        _imp._fix_co_filename(code, self.path)  # the package may have moved since it was compiled
+        # The package may have moved since it was compiled.
+        _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
         return code
 
 
 def _current_bytecode(source: str, cached: str) -> bytes:
     """Empty unless its header has the time and the size of the source, as PEP 552 lays them out."""
-    status, file = os.stat(source), os.open(cached, os.O_RDONLY)
-    try:
-        data = os.pread(file, os.lseek(file, 0, os.SEEK_END), 0)
-    finally:
-        os.close(file)
+    status = os.stat(source)
+    with open(cached, "rb", buffering=0) as file:
+        data = file.readall()
     stamp = (int(status.st_mtime) & 0xFFFFFFFF | status.st_size << 32).to_bytes(8, "little")
     return data[_HEADER_BYTES:] if data[:_HEADER_BYTES] == MAGIC_NUMBER + bytes(4) + stamp else b""
 
 
 class _Finder:
-    def find_spec(self, name: str, path: list[str] | None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if not (path and name.startswith("armrt.")):
             return None
         stem = name.rpartition(".")[2]

@@ -340,6 +340,13 @@ def test_the_limit_follows_the_free_space(monkeypatch):
         armrt.load(onnx_bytes())
 
 
+def test_an_entry_is_whole_when_each_write_takes_only_some_of_it(folder, monkeypatch):
+    monkeypatch.setattr(os, "writev", lambda file, parts: os.write(file, b"".join(parts)[:1000]))
+    store, parts = Cache(str(folder)), [b"", *(bytes([i % 256]) * (i % 7) for i in range(3000)), b"x" * 2500, b""]
+    store.write(b"name", key := store.key(), parts)
+    assert store.read(b"name", key) == b"".join(parts)
+
+
 def test_what_a_dead_writer_left_is_cleared(folder):
     armrt.load(onnx_bytes(1))
     for name, age in (("old", 7200), ("new", 5)):

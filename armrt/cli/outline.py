@@ -56,7 +56,7 @@ def _tflite(source: Source, signature: str | None) -> Outline:
 
 
 def _onnx(source: Source, signature: str | None) -> Outline:
-    from armrt.formats.onnx.parsing import parse  # noqa: PLC0415
+    from armrt.formats.onnx.schema import parse  # noqa: PLC0415
     from armrt.formats.onnx.tensors import declared_spec  # noqa: PLC0415
 
     def end(info: Any) -> End:

@@ -170,7 +170,7 @@ def _remove(path: str) -> None:
 
 def _write(file: Descriptor, *parts: bytes | memoryview) -> None:
     """One call for many parts lets the kernel take its pages in large pieces."""
-    left = deque(map(memoryview, parts))
+    left = deque(memoryview(part) for part in parts)
     while left:
         done = os.writev(file.number, list(islice(left, _MOST_PARTS)))
         while left and done >= len(left[0]):
