@@ -31,7 +31,7 @@ def _room(size: int) -> Array:
     """Aligned memory that is not touched yet. Large blocks that are made together can share huge pages."""
     if size >= _FEWEST_MAPPED_BYTES:
         try:
-            return np.frombuffer(memoryview(Pages(size, is_lazy=True)), np.uint8)
+            return np.frombuffer(memoryview(Pages(size + ALIGNMENT, is_lazy=True)), np.uint8, size)
         except OSError as error:
             raise MemoryError(f"the system refused {size:,} bytes for weights") from error
     block = np.empty(size + ALIGNMENT, np.uint8)
