@@ -1,6 +1,6 @@
 """Imports armrt's own modules by a short way, since Python's search for each would be a tenth of a start.
 
-It takes a module only if its bytecode lies in the usual place and is current. Python deals with all others.
+It takes extension modules, and those whose bytecode lies in the usual place and is current. Python finds all others.
 """
 
 import _imp
@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `importlib.util`, without its imports
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 
 _SUFFIX = os.path.basename(cache_from_source("_.py"))[1:]  # such as ".cpython-311.pyc"
@@ -60,6 +60,11 @@ class _Finder:
                 spec = ModuleSpec(name, loader, origin=loader.path)
                 spec.has_location, spec.cached = True, cached
                 spec.submodule_search_locations = None if module == stem else [folder]
+                return spec
+        for suffix in EXTENSION_SUFFIXES:
+            if os.access(file := f"{path[0]}/{stem}{suffix}", os.R_OK):
+                spec = ModuleSpec(name, ExtensionFileLoader(name, file), origin=file)
+                spec.has_location = True
                 return spec
         return None
 

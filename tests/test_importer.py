@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import py_compile
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,10 @@ def test_bytecode_that_may_be_stale_is_left_to_python(tmp_path, change):
 def test_other_packages_are_left_to_python(tmp_path):
     compiled(tmp_path / "sample.py")
     assert _Finder().find_spec("armrt_plugin.sample", [str(tmp_path)]) is None
+
+
+def test_an_extension_module_is_found_as_python_finds_it(tmp_path):
+    (tmp_path / f"sample{EXTENSION_SUFFIXES[1]}").touch()
+    ours, pythons = (finder.find_spec("armrt.sample", [str(tmp_path)]) for finder in (_Finder(), PathFinder))
+    assert ours is not None
+    assert ours == pythons

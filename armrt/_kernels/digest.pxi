@@ -11,12 +11,19 @@ import os
 from _imp import source_hash as siphash  # the interpreter's own, where hashlib would take milliseconds to load
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void *address) nogil
+
+
 cdef enum:
     BLOCK = 4096
     WORDS = 1024
     PAIRS = 512
     SUMS = 16
+    STRETCH = 64  # pairs
+    LINE_WORDS = 16
     CHUNK = 1 << 16  # a whole number of blocks, which stays in a core's cache and comes from the heap
+    WINDOW = 2 << 20  # the most of a mapping that is resident for the sake of its digest
 
 KEY_BYTES = 2 * BLOCK
 DIGEST_BYTES = 16
@@ -26,10 +33,13 @@ cdef void sum_block(const uint32_t *words, const uint32_t *key, char *result) no
     cdef uint64_t sums[2]
     cdef uint64_t first = 0, second = 0
     cdef const uint32_t *other = key + WORDS
-    cdef Py_ssize_t i
-    for i in range(PAIRS):
-        first += <uint64_t><uint32_t>(words[i] + key[i]) * <uint32_t>(words[i + PAIRS] + key[i + PAIRS])
-        second += <uint64_t><uint32_t>(words[i] + other[i]) * <uint32_t>(words[i + PAIRS] + other[i + PAIRS])
+    cdef Py_ssize_t stretch, i
+    for stretch in range(PAIRS // STRETCH):
+        for i in range(2 * STRETCH // LINE_WORDS):  # the next block, since a core's own prefetcher stops at a page
+            prefetch(words + WORDS + 2 * STRETCH * stretch + i * LINE_WORDS)
+        for i in range(stretch * STRETCH, (stretch + 1) * STRETCH):
+            first += <uint64_t><uint32_t>(words[i] + key[i]) * <uint32_t>(words[i + PAIRS] + key[i + PAIRS])
+            second += <uint64_t><uint32_t>(words[i] + other[i]) * <uint32_t>(words[i + PAIRS] + other[i + PAIRS])
     sums[0], sums[1] = first, second
     memcpy(result, sums, SUMS)
 
@@ -79,6 +89,18 @@ def digest_of_file(int descriptor, size, bytes key, bytes name=b""):
         sums.append(block_sums(buffer[:count], key))
         done += count
     return condensed(sums, done, name)
+
+
+def digest_of_pages(Pages pages, int descriptor, bytes key, bytes name):
+    """`digest_of_file` without the copy, for a mapping of a file that is never cut short."""
+    view, sums = memoryview(pages), []
+    for start in range(0, len(view), WINDOW):
+        window = view[start : start + WINDOW]
+        if not pages.fetch(start, len(window)):
+            return digest_of_file(descriptor, len(view), key, name)
+        sums.append(block_sums(window, key))
+        pages.drop()
+    return condensed(sums, len(view), name)
 
 
 def read_into(buffer, int descriptor, start):

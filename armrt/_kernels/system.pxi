@@ -14,11 +14,12 @@ cdef extern from *:
     #define malloc_trim(pad) 0
     #endif
     #ifndef MADV_POPULATE_WRITE
+    #define MADV_POPULATE_READ 22
     #define MADV_POPULATE_WRITE 23
     #endif
     """
     int malloc_trim(size_t pad) nogil
-    const int MREMAP_MAYMOVE, MADV_POPULATE_WRITE
+    const int MREMAP_MAYMOVE, MADV_POPULATE_READ, MADV_POPULATE_WRITE
 
 
 cdef enum:
@@ -89,6 +90,11 @@ cdef class Pages:
         """Gives back the memory of what has been read from a file. It comes back by itself when it is needed."""
         if self._is_file:
             mman.madvise(self._address, self._size, mman.MADV_DONTNEED)
+
+    cdef bint fetch(self, size_t start, size_t count) noexcept:
+        """Whether these pages are now in memory. They are not if the card is bad, or if Linux is older than 5.14."""
+        with nogil:
+            return mman.madvise(<char *>self._address + start, count, MADV_POPULATE_READ) == 0
 
     cdef int resize(self, Py_ssize_t size) except -1:
         """It may move, so there must be no view of it."""

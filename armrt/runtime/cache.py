@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
-from armrt._kernels.engine import DIGEST_BYTES, KEY_BYTES, Descriptor, Pages, digest_of_file
+from armrt._kernels.engine import DIGEST_BYTES, KEY_BYTES, Descriptor, Pages, digest_of_file, digest_of_pages
 from armrt._support import log
 from armrt.errors import require
 
@@ -70,14 +70,14 @@ class Cache:
             if not (file := self._open(name.hex() + _ENTRY)):
                 return None
             status = os.fstat(file.number)
-            size = max(status.st_size - DIGEST_BYTES, 0)
-            if os.pread(file.number, DIGEST_BYTES, size) != digest_of_file(file.number, size, key, name):
+            entry = Pages(max(status.st_size - DIGEST_BYTES, 0), file.number)
+            if os.pread(file.number, DIGEST_BYTES, len(entry)) != digest_of_pages(entry, file.number, key, name):
                 log.debug("the cache's entry %s is damaged", name.hex())
                 return None
             if abs(time.time() - status.st_mtime) > _SECONDS_BETWEEN_STAMPS:
                 with _dispensable("mark an entry as used"):
                     os.utime(file.number)
-            return memoryview(Pages(size, file.number))
+            return memoryview(entry)
         return None
 
     def write(self, name: bytes, key: bytes, parts: Sequence[bytes | memoryview]) -> memoryview | None:
