@@ -52,6 +52,10 @@ def _geometry(space: Shape, window: Shape, strides: Ints, dilations: Ints) -> tu
 def window_pads(space: Shape, window: Shape, strides: Ints, dilations: Ints, padding: Padding) -> Pads:
     """What `padding` comes to, for a window that slides over `space`."""
     steps, _, spans = _geometry(space, window, strides, dilations)
+    return _pads(space, steps, spans, padding)
+
+
+def _pads(space: Shape, steps: Shape, spans: Shape, padding: Padding) -> Pads:
     return _explicit(padding, len(space)) or tuple(
         split_padding(maximum(span - 1 - (size - 1) % step, 0), str(padding))
         for size, span, step in zip(space, spans, steps, strict=True)
@@ -71,9 +75,8 @@ def conv(
     """Convolves [batch, *space, channels] with weights [outputs, *window, channels / groups]."""
     weights = static(weights, 1 if groups == 1 else 0)
     space, window = x.shape[1:-1], weights.shape[1:-1]
-    steps, gaps, _ = _geometry(space, window, strides, dilations)
-    pads = window_pads(space, window, steps, gaps, padding)
-    return Conv(steps, gaps, pads, operator.index(groups))(x, weights, *present(bias))
+    steps, gaps, spans = _geometry(space, window, strides, dilations)
+    return Conv(steps, gaps, _pads(space, steps, spans, padding), operator.index(groups))(x, weights, *present(bias))
 
 
 def depthwise_conv(
@@ -143,7 +146,7 @@ def _pool(
     space = x.shape[1:-1]
     sizes = per_axis(window, len(space))
     steps, gaps, spans = _geometry(space, sizes, sizes if strides is None else strides, dilations)
-    pads = window_pads(space, sizes, steps, gaps, padding)
+    pads = _pads(space, steps, spans, padding)
     grown = tuple(map(_overhung, space, spans, steps, pads)) if ceil_mode else pads
     return Pool(
         steps, gaps, grown, sizes, kind, pads if count_padding and not all(is_same(pad, (0, 0)) for pad in pads) else ()

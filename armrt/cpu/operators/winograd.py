@@ -25,7 +25,7 @@ def _is_designed(filters: Array) -> bool:
 
 @lowers(Conv)
 def in_floats(op: Conv, layer: Layer) -> Value | None:
-    if layer.inputs[1].quant is not None:
+    if layer.inputs[1].quant is not None or layer.inputs[1].shape[1:3] != (3, 3):
         return None
     x, weights, bias, output = FloatOperands.of(layer)
     arithmetic = winograd.FLOATS[output.dtype]

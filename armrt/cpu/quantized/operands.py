@@ -30,8 +30,7 @@ def is_quantized(tensor: TensorType, itemsize: int = 1, axis: int | None = None)
 
 @memoized
 def _holds_zero_points(dtype: DType, quant: Quant) -> bool:
-    limits = np.iinfo(dtype)
-    return bool(limits.min <= quant.zero_point.min() and quant.zero_point.max() <= limits.max)
+    return (quant.zero_point.astype(dtype) == quant.zero_point).all().item()
 
 
 def scale_and_zero(tensor: TensorType) -> tuple[float, int]:

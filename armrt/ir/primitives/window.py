@@ -18,6 +18,7 @@ Pads = tuple[tuple[int, int], ...]
 """What is added before and after, along each axis."""
 
 _EFFORT_OF_A_TAP = 4000  # an iteration of a Python loop, in elements
+_TOO_LONG = f"a window, stride, dilation or pad passes the limit of {LONGEST_WINDOW:,}"
 
 
 class Window(Op):
@@ -57,13 +58,10 @@ class Window(Op):
         require(1 <= rank <= 3, "the input must be [batch, *space, channels], with 1 to 3 spatial axes")
         counts = {len(window), len(self.strides), len(self.dilations), len(self.pads)}
         require(counts == {rank}, "window, strides, dilations and pads need one entry a spatial axis")
-        require(
-            every(size > 0 for size in (*window, *self.strides, *self.dilations)),
-            "window, strides and dilations must be positive",
-        )
-        lengths = (*window, *self.strides, *self.dilations, *(abs(size) for pad in self.pads for size in pad))
-        problem = f"a window, stride, dilation or pad passes the limit of {LONGEST_WINDOW:,}"
-        require(every(length <= LONGEST_WINDOW for length in lengths), problem)
+        steps = (*window, *self.strides, *self.dilations)
+        require(every([size > 0 for size in steps]), "window, strides and dilations must be positive")
+        lengths = (*steps, *[abs(size) for pad in self.pads for size in pad])
+        require(every([length <= LONGEST_WINDOW for length in lengths]), _TOO_LONG)
         require(x.is_real, "the input must be float or quantized")
 
     def _slide(self, x: TensorType, window: Shape) -> Shape:
