@@ -6,43 +6,60 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armrt._support import snapshot
 from armrt.cpu.gemm import padded_as
 from armrt.cpu.machine import divide_up
 from armrt.cpu.narrowing import narrowed, narrowest
-from armrt.ir.graph import Op, Value
+from armrt.cpu.weights import room
+from armrt.ir.graph import Op, Value, folded_from
 from armrt.ir.primitives import Transpose
+from armrt.ir.primitives.blockwise import PackValues
 from armrt.ir.tensor import BFLOAT16, FLOAT16, FLOAT32, INT32, UINT8, Array, TensorType
 
 _SCALE_FORMATS = (FLOAT32, FLOAT16, BFLOAT16, "float12")  # in the order of `scale_format`
 _BYTES_AT_ONCE = 1 << 16
+_TURNS_BETWEEN_DROPS = 64
 
 
-class PackValues(Op):
-    """The values of each column, in panels."""
+class _ValuePanels(Op):
+    """The values of each column, in panels. With a `packing`, they are what that makes of the input."""
 
     bits: int
     columns: int
+    packing: PackValues | None = None
     on_stored = True
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
-        rows, size = inputs[0].shape
+        rows, size = (self.packing.infer(inputs) if self.packing else inputs)[0].shape
         return [
             TensorType((divide_up(rows, self.columns), size * 2 // self.bits, self.columns * self.bits // 8), INT32)
         ]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         """It takes a few panels at a time, which keeps its temporaries small."""
-        values = inputs[0]
-        packed = np.empty(self.infer([TensorType(values.shape, values.dtype)])[0].shape, np.uint32)
+        (source,) = inputs
+        (output,) = self.infer([TensorType(source.shape, source.dtype)])
+        packed = room(output.nbytes).view(np.uint32).reshape(output.shape)
         count = divide_up(_BYTES_AT_ONCE, packed[0].nbytes)
-        for start in range(0, len(packed), count):
-            rows = np.ascontiguousarray(values[start * self.columns : (start + count) * self.columns])
+        for turn, start in enumerate(range(0, len(packed), count), 1):
+            first, height = start * self.columns, count * self.columns
+            rows = self.packing.band(source, first, height) if self.packing else source[first : first + height]
             if missing := -len(rows) % self.columns:
                 rows = np.pad(rows, [(0, missing), (0, 0)])
-            panels = rows.reshape(-1, self.columns, rows.shape[1])
+            panels = np.ascontiguousarray(rows).reshape(-1, self.columns, rows.shape[1])
             words = _shared_by_halves(panels) if self.bits == 4 else panels.view(np.uint32)
             np.bitwise_xor(words.swapaxes(1, 2), np.uint32(0x80808080), out=packed[start : start + count])
+            if turn % _TURNS_BETWEEN_DROPS == 0:
+                snapshot.drop_pages()
         return [packed.view(INT32)]
+
+
+def packed_values(values: Value, bits: int, columns: int) -> Value:
+    """Rows that are still to be packed from a file's numbers go straight into their panels."""
+    op, inputs = folded_from(values)
+    if isinstance(op, PackValues) and op.axis == 1:
+        return _ValuePanels(bits, columns, op)(*inputs)
+    return _ValuePanels(bits, columns)(values)
 
 
 def _shared_by_halves(panels: Array) -> Array:

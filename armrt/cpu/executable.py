@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-import numpy as np
-
-from armrt._kernels.engine import Arena, Pages, Program, copy_densely
-from armrt._support import snapshot
+from armrt._kernels.engine import Arena, Program
 from armrt._support.budget import reserve
 from armrt._support.collector import free_phase_garbage
 from armrt._support.locks import cached_property
@@ -16,34 +13,13 @@ from armrt._support.records import Frozen, replace
 from armrt.backend import Memory, PlannedBlock, Step
 from armrt.cpu.assembler import Assembler
 from armrt.cpu.machine import Machine
-from armrt.cpu.remembering import remembered, remembering
+from armrt.cpu.remembering import remembering
 from armrt.cpu.schedule import Schedule
-from armrt.ir.graph import Graph, Value
+from armrt.cpu.weights import stored
+from armrt.ir.graph import Graph
 from armrt.ir.sizes import Size
 from armrt.ir.tensor import Array
-from armrt.memory import ALIGNMENT
 from armrt.runtime.native import Native, NativeRunner
-
-_FEWEST_MAPPED_BYTES = 1 << 15
-
-
-def _room(size: int) -> Array:
-    """Aligned memory that is not touched yet. Large blocks that are made together can share huge pages."""
-    if size >= _FEWEST_MAPPED_BYTES:
-        try:
-            return np.frombuffer(memoryview(Pages(size + ALIGNMENT, is_lazy=True)), np.uint8, size)
-        except OSError as error:
-            raise MemoryError(f"the system refused {size:,} bytes for weights") from error
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    return block[-block.__array_interface__["data"][0] % ALIGNMENT :][:size]
-
-
-@remembered
-def _stored(value: Value, *, block: Array) -> Array:
-    """A constant's elements, dense and aligned, in memory that owes nothing to the model's file."""
-    snapshot.drop_pages()
-    copy_densely(block, value.array())
-    return block
 
 
 class CpuExecutable(Frozen, eq=False):
@@ -93,11 +69,7 @@ def build(graph: Graph, machine: Machine, limit: int | None) -> CpuExecutable:
         plan, assembler = schedule.plan, Assembler(graph, schedule)
         code, weight_bytes = assembler.code(), sum(value.type.nbytes for value in schedule.constants.values())
         reserve(weight_bytes + (0 if graph.is_dynamic else plan.arena_bytes))
-        # A weight is in memory twice while it is being packed, so the largest go first, when there is least else.
-        largest_first = sorted(schedule.constants.items(), key=lambda item: -item[1].type.nbytes)
-        rooms = {key: _room(value.type.nbytes) for key, value in largest_first}
-        blocks = {key: _stored(value, block=rooms.pop(key)) for key, value in largest_first}
-    weights = [blocks[key] for key in schedule.constants]
+        weights = stored(schedule.constants.values())
     steps = [entry.step for entry in schedule.entries]
     names = [(step.layers[0] if step.layers else step.op, step.op, step.kernel) for step in steps]
     native = Native(code, weights, names, None, partial(_described, steps, assembler.registers.of_roots, memos))

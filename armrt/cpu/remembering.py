@@ -41,14 +41,14 @@ def remembering() -> Iterator[set[object]]:
 
 
 def remembered(function: Function) -> Function:
-    """For a function whose positional arguments decide its result. Constants are equal if their contents are one."""
+    """For a function whose arguments decide its result. Constants are equal if their contents are one."""
 
     @wraps(function)
-    def recall(*arguments: Hashable, **means: object) -> object:
+    def recall(*arguments: Hashable) -> object:
         key = (function, *[(x.type, x.constant or x) if isinstance(x, Value) else x for x in arguments])
         memo = _known.get(key)
         if memo is None:
-            memo = _known.add(key, _Memo(function(*arguments, **means)))
+            memo = _known.add(key, _Memo(function(*arguments)))
         _used.get().add(memo)
         return memo.result
 

@@ -8,6 +8,7 @@ weights already packed, without computing or even reading them again.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
@@ -36,24 +37,24 @@ class Constant:
     Hash and equality are by identity, so it serves as a cache key.
     """
 
-    __slots__ = ("__weakref__", "_arguments", "_depth", "_function", "_sources", "_stored", "key")
+    __slots__ = ("__weakref__", "_depth", "_stored", "arguments", "function", "key", "sources")
     key: Hashable
 
     def __init__(
         self,
         function: Callable[..., Array],
-        arguments: tuple[object, ...] = (),
+        arguments: tuple[Any, ...] = (),
         sources: tuple[Constant, ...] = (),
         stored: int = 0,
     ) -> None:
-        self._function, self._arguments, self._sources = function, arguments, sources
+        self.function, self.arguments, self.sources = function, arguments, sources
         self._stored = stored
         """How many elements of real data are behind it."""
         self._depth: int = 1 + max([source._depth for source in sources]) if sources else 0
 
     def array(self) -> Array:
         """The data, perhaps computed anew. It may be strided; never write to it."""
-        return self._function(*self._arguments, *[source.array() for source in self._sources])
+        return self.function(*self.arguments, *[source.array() for source in self.sources])
 
     @staticmethod
     def of(array: Array) -> Constant:

@@ -289,6 +289,14 @@ def _folded(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType],
     return op.compute(arrays, inputs, outputs)[index]
 
 
+def folded_from(x: Value) -> tuple[Op | None, list[Value]]:
+    """The operator and the inputs of a constant that was folded lazily. Any other value gives None."""
+    if x.constant is None or x.constant.function is not _folded:
+        return None, []
+    op, types, *_ = x.constant.arguments
+    return op, [Value(tensor, None, source) for tensor, source in zip(types, x.constant.sources, strict=True)]
+
+
 class State:
     """A tensor that lasts between runs: `value` is `initial` at first, then the last `update`."""
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from armrt._support.records import NamedTuple
 from armrt.errors import InputError, ModelError, require
-from armrt.ir.graph import Value
+from armrt.ir.graph import Value, folded_from
 from armrt.ir.primitives import BlockDequantize, BlockGather, BlockMatMul, convert
 from armrt.ir.primitives.blockwise import BLOCK_MULTIPLE, PackValues, WidenNibbles
 from armrt.ir.tensor import FLOAT32, INT8, INT32, INT64, UINT8, Shape
@@ -97,11 +97,19 @@ def dequantize_blocks(x: Value, scales: Value, zero_points: Value | None, axis: 
         spread = gather(zero_points, blocks, axis) if zero_points.rank else zero_points
         return mul(sub(x, spread), gather(scales, blocks, axis))
     if axis == 0:
-        x, scales, zero_points = transpose(x), transpose(scales), transpose(zero_points)
+        scales, zero_points = transpose(scales), transpose(zero_points)
+    packing, source = _packing(x, axis, block_size)
+    zero_points = add(zero_points, packing.offset)
+    weights = BlockWeights(packing(source), scales, zero_points, packing.bits, block_size, x.shape[axis])
+    return move_axis(block_dequantize(weights), 1, axis)
+
+
+def _packing(x: Value, axis: int, block_size: int) -> tuple[PackValues, Value]:
+    """How to pack a constant matrix, and from what. A file's 4-bit numbers are read where they lie."""
+    op, inputs = folded_from(x)
+    if isinstance(op, WidenNibbles):
+        return PackValues(4, block_size, 8 * op.is_signed, axis, op), inputs[0]
     numbers = x.array()
     least, most = int(numbers.min()), int(numbers.max())
     bits = 4 if most < (8 if least < 0 else 16) and least >= -8 else 8
-    offset = 1 << (bits - 1) if least < 0 else 0
-    values = PackValues(bits, block_size, offset)(x)
-    weights = BlockWeights(values, scales, add(zero_points, offset), bits, block_size, x.shape[1])
-    return move_axis(block_dequantize(weights), 1, axis)
+    return PackValues(bits, block_size, 1 << (bits - 1) if least < 0 else 0, axis), x

@@ -29,8 +29,8 @@ def _pooled(weight: Array) -> Array:
     if weight.nbytes < mmap.PAGESIZE:
         return weight
     key = digest_of_bytes(weight.data, _KEY)
-    if isinstance(entry := foreign_owner(weight), Pages):  # the disk cache's
-        entry.drop()
+    if isinstance(pages := foreign_owner(weight), Pages):
+        pages.drop()
     found = _pool.get(key)
     return _pool.add(key, weight.view(_Pooled)) if found is None else found
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from armrt.cpu.block_packing import PackValues, packed_scales
+from armrt.cpu.block_packing import packed_scales, packed_values
 from armrt.cpu.lowering import ABSENT, Layer, as_float32, launch, lowers
 from armrt.ir.graph import Value
 from armrt.ir.primitives import BlockGather, BlockMatMul, elementwise
@@ -13,6 +13,7 @@ from armrt.ir.primitives.blockwise import Blockwise
 from armrt.ir.tensor import INT32, TensorType
 
 _INPUT_BLOCK_WORDS = 16
+_LARGEST_SCALE = 2.0**96
 _TERMS = {"int8": 1, "float16": 2, "float32": 3}
 
 
@@ -38,16 +39,22 @@ def _packed(op: Blockwise, layer: Layer, kernel: str) -> tuple[dict[str, Any], l
         "has_bias": False,
         "index_size": 0,
     }
-    return settings, [PackValues(op.bits, columns)(values), *parts, ABSENT][:3]
+    return settings, [packed_values(values, op.bits, columns), *parts, ABSENT][:3]
 
 
 def _can_pack(layer: Layer) -> bool:
     return all(x.constant and x.type.size for x in layer.inputs[:3])
 
 
+def _has_ordinary_scales(scales: Value) -> bool:
+    """A tile multiplies a scale by the bias of its sums, which must not overflow."""
+    numbers = as_float32(scales).array()
+    return bool(numbers.min() >= -_LARGEST_SCALE and numbers.max() <= _LARGEST_SCALE)
+
+
 @lowers(BlockMatMul)
 def product(op: BlockMatMul, layer: Layer) -> Value:
-    if not _can_pack(layer):
+    if not (_can_pack(layer) and _has_ordinary_scales(layer.inputs[1])):
         return op.on_floats(*layer.inputs)
     x, *bias = layer.inputs[3:]
     settings, operands = _packed(op, layer, "block_matmul")

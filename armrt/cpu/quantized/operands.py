@@ -30,7 +30,7 @@ def is_quantized(tensor: TensorType, itemsize: int = 1, axis: int | None = None)
 
 @memoized
 def _holds_zero_points(dtype: DType, quant: Quant) -> bool:
-    return (quant.zero_point.astype(dtype) == quant.zero_point).all().item()
+    return bool((quant.zero_point.astype(dtype) == quant.zero_point).all())
 
 
 def scale_and_zero(tensor: TensorType) -> tuple[float, int]:

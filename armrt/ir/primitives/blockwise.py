@@ -17,6 +17,8 @@ from typing import Literal
 
 import numpy as np
 
+from armrt._support import snapshot
+from armrt._support.records import replace
 from armrt.errors import require
 from armrt.ir.graph import Op, Value
 from armrt.ir.primitives.elementwise import elementwise
@@ -30,6 +32,7 @@ from armrt.ir.tensor import FLOATS, INT8, INT32, INT64, UINT8, Array, Shape, Ten
 BLOCK_MULTIPLE = 16
 """Every block size is a multiple of this."""
 _ROWS_AT_ONCE = 1024  # bounds the floats that evaluating a product holds
+_NUMBERS_AT_ONCE = 1 << 21
 
 
 def unpack_nibbles(packed: Value) -> Value:
@@ -167,24 +170,6 @@ class BlockMatMul(Blockwise):
         return outputs[0].size * self.length
 
 
-class PackValues(Op):
-    """The `values` of a matrix, from constant bytes [rows, length] to which `offset` is added. It always folds."""
-
-    bits: int
-    block_size: int
-    offset: int
-    on_stored = True
-
-    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
-        rows, length = inputs[0].shape
-        return [TensorType((rows, (length + -length % self.block_size) * self.bits // 8), UINT8)]
-
-    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        numbers = inputs[0].view(UINT8) + np.uint8(self.offset)
-        numbers = np.pad(numbers, [(0, 0), (0, -numbers.shape[1] % self.block_size)])
-        return [numbers[:, ::2] | numbers[:, 1::2] << 4 if self.bits == 4 else numbers]
-
-
 class WidenNibbles(Op):
     """A constant vector of bytes as int8 of `shape`, with a number from each half of each byte. It always folds."""
 
@@ -200,3 +185,47 @@ class WidenNibbles(Op):
         packed = inputs[0].view(INT8 if self.is_signed else UINT8)
         pairs = np.stack([packed << 4 >> 4, packed >> 4], -1).view(INT8)
         return [pairs.reshape(-1)[: math.prod(self.shape)].reshape(self.shape)]
+
+
+class PackValues(Op):
+    """The `values` of a matrix, from constant numbers to which `offset` is added. It always folds.
+
+    The numbers are a matrix of bytes, or what `widening` makes of the input. Their blocks lie along `axis`.
+    """
+
+    bits: int
+    block_size: int
+    offset: int
+    axis: int
+    widening: WidenNibbles | None = None
+    on_stored = True
+
+    def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
+        shape = (self.widening or inputs[0]).shape
+        rows, length = shape[1 - self.axis], shape[self.axis]
+        return [TensorType((rows, (length + -length % self.block_size) * self.bits // 8), UINT8)]
+
+    def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """It takes a band at a time, so that neither the file nor a wider form is ever resident whole."""
+        (source,) = inputs
+        height, width = (self.widening or source).shape
+        values = np.empty(self.infer([TensorType(source.shape)])[0].shape, UINT8)
+        unit = 2 if self.axis else self.block_size
+        step = (_NUMBERS_AT_ONCE // (width * unit) + 1) * unit
+        for first in range(0, height, step):
+            columns = slice(first * self.bits // 8, (first + step) * self.bits // 8)
+            values[np.s_[first : first + step] if self.axis else np.s_[:, columns]] = self.band(source, first, step)
+            snapshot.drop_pages()
+        return [values]
+
+    def band(self, source: Array, first: int, count: int) -> Array:
+        """What these rows of the numbers become. They must start at a whole byte, and at a whole block."""
+        if self.widening:
+            height, width = self.widening.shape
+            part = replace(self.widening, shape=(min(count, height - first), width))
+            (numbers,) = part.evaluate([source[first * width // 2 : (first + count) * width // 2]])
+        else:
+            numbers = source[first : first + count]
+        numbers = (numbers if self.axis else numbers.T).view(UINT8) + np.uint8(self.offset)
+        numbers = np.pad(numbers, [(0, 0), (0, -numbers.shape[1] % self.block_size)])
+        return numbers[:, ::2] | numbers[:, 1::2] << 4 if self.bits == 4 else numbers
