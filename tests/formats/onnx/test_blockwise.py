@@ -79,6 +79,8 @@ def test_a_token_id_out_of_range_is_named():
     [
         ({"scales": normal(22)}, "each row needs 3 scales"),
         ({"scales": normal(34)}, "do not divide among 11 rows"),
+        ({"scales": normal(3, 11)}, "do not divide among 11 rows"),
+        ({"zero_points": "packed", "packed": random_integers(11, 5)}, "need 2 bytes in each row"),
         ({"values": random_integers(11, 3, 8)}, "need rows of 48 bytes"),
         ({"block_size": 24}, "not a multiple of 16"),
         ({"zero_points": "floats", "floats": normal(11, 2)}, "one for each scale"),
@@ -134,6 +136,24 @@ def test_tensors_of_4_bits(kind, nodes, step):
     )
     check(model, inputs)
     assert load(model, "cpu").placement[-1].op == step
+
+
+@pytest.mark.parametrize("kind", ["INT4", "UINT4", "INT8"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_matrix_of_several_bands_with_odd_sides(kind, axis):
+    inputs = {"x": normal(2, 1501)}
+    numbers, scales = np.moveaxis(random_integers(1501, 1503, dtype=np.int8), 0, axis), normal(47, 1503)
+    nodes = f"w = DequantizeLinear<axis={axis}, block_size=32>(numbers, scales) y = Gemm<transB={axis}>(x, w)"
+    arrays = {"numbers": numbers, "scales": np.moveaxis(scales, 0, axis)}
+    model = model_for(nodes, inputs, 21, **arrays) if kind == "INT8" else with_nibbles(nodes, inputs, kind, **arrays)
+    check(model, inputs)
+    assert load(model, "cpu").placement[-1].op == "block_matmul"
+
+
+def test_a_huge_scale_does_not_overflow_in_a_tile():
+    inputs = {"x": normal(32, 64) * np.float32(2.0**-105)}
+    node = "y = com.microsoft.MatMulNBits<K=64, N=8, block_size=32>(x, values, scales)"
+    check(model_for(node, inputs, values=random_integers(8, 2, 16), scales=np.full(16, 2.0**105, np.float32)), inputs)
 
 
 def test_quantizing_to_4_bits_is_refused():

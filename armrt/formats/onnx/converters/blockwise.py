@@ -11,6 +11,7 @@ from armrt.ir.graph import Value
 from armrt.ir.primitives.blockwise import unpack_nibbles
 from armrt.ir.tensor import INT8, UINT8
 from armrt.layers.blockwise import InputType, widen_nibbles
+from armrt.layers.operands import axis_of
 
 _INPUT_TYPES: tuple[InputType, ...] = ("float32", "float32", "float16", "float16", "int8")
 """By accuracy level. Level 3 asks for bfloat16, which has fewer digits than float16."""
@@ -18,7 +19,7 @@ _INPUT_TYPES: tuple[InputType, ...] = ("float32", "float32", "float16", "float16
 
 def _by_row(x: Value, rows: int, what: str) -> Value:
     """Older exporters write scales and zero points flat."""
-    if rows <= 0 or x.type.size % rows:
+    if rows <= 0 or x.type.size % rows or (x.rank > 1 and x.shape[0] != rows):
         raise ModelError(f"the {what} {x.type} do not divide among {rows} rows")
     return layers.reshape(x, (rows, x.type.size // rows))
 
@@ -30,6 +31,8 @@ def _weights(
     scales = _by_row(scales, rows, "scales")
     zero_points = zero_points and _by_row(zero_points, rows, "zero points")
     if zero_points and zero_points.dtype == UINT8 and bits == 4:
+        if zero_points.shape[1] != (needed := (scales.shape[1] + 1) // 2):
+            raise ModelError(f"the zero points {zero_points.type} need {needed} bytes in each row")
         zero_points = layers.slice_axis(unpack_nibbles(zero_points), 1, 0, scales.shape[1])
     return layers.BlockWeights(_by_row(values, rows, "weights"), scales, zero_points, bits, block_size, length)
 
@@ -78,7 +81,7 @@ def gather(
     if values.dtype == INT8:  # as a 4-bit tensor is read
         table = layers.dequantize_blocks(values, scales, zero_points, quantize_axis, block_size)
         return layers.gather(table, indices, gather_axis)
-    if values.rank != 2 or (gather_axis % 2, quantize_axis % 2) != (0, 1):
+    if values.rank != 2 or (axis_of(gather_axis, 2), axis_of(quantize_axis, 2)) != (0, 1):
         raise UnsupportedError("GatherBlockQuantized of bytes is offered for the rows of a matrix, with blocks in rows")
     rows, length = values.shape[0], int(values.shape[1]) * 8 // bits
     whole = layers.pad(values, [(0, 0), (0, -length % max(block_size, 1) * bits // 8)])
