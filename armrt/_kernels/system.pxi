@@ -41,18 +41,19 @@ cdef class Descriptor:
 cdef void *map_zeros(size_t size, bint is_lazy) noexcept nogil:
     """A huge page comes as quickly as fifty small ones, and those come more quickly at once than by faults.
 
-    Both are only advice. Linux aligns a mapping of whole huge pages, and takes back what is then cut off it.
+    Both are only advice. Linux aligns only a mapping of whole huge pages. The excess is cut off before it is touched,
+    since a huge page stays allocated while any part of it is mapped.
     """
     cdef int access = mman.PROT_READ | mman.PROT_WRITE, flags = mman.MAP_PRIVATE | mman.MAP_ANONYMOUS
-    if size < HUGE_PAGE // 4 and not is_lazy:
+    if size < HUGE_PAGE and not is_lazy:
         return mman.mmap(NULL, size, access, flags | mman.MAP_POPULATE, -1, 0)
     cdef size_t whole = size if is_lazy else (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
     cdef void *address = mman.mmap(NULL, whole, access, flags, -1, 0)
     if address != mman.MAP_FAILED:
         mman.madvise(address, whole, mman.MADV_HUGEPAGE)
         if not is_lazy:
-            mman.madvise(address, size, MADV_POPULATE_WRITE)
             mman.mremap(address, whole, size, 0)
+            mman.madvise(address, size, MADV_POPULATE_WRITE)
     return address
 
 
