@@ -49,19 +49,20 @@ class _Finder:
         if not (path and name.startswith("armrt.")):
             return None
         stem = name.rpartition(".")[2]
-        for folder, module in (path[0], stem), (f"{path[0]}/{stem}", "__init__"):
-            loader, cached = _Loader(name, f"{folder}/{module}.py"), f"{folder}/__pycache__/{module}{_SUFFIX}"
-            try:
-                loader.bytecode = _current_bytecode(loader.path, cached)
-            except OSError as error:
-                if error.errno is None:  # a signal's handler raised it
-                    raise
-            if loader.bytecode:
-                spec = ModuleSpec(name, loader, origin=loader.path)
-                spec.has_location, spec.cached = True, cached
-                spec.submodule_search_locations = None if module == stem else [folder]
-                return spec
-        for suffix in EXTENSION_SUFFIXES:
+        is_package = os.access(f"{path[0]}/{stem}/__init__.py", os.F_OK)
+        folder, module = (f"{path[0]}/{stem}", "__init__") if is_package else (path[0], stem)
+        loader, cached = _Loader(name, f"{folder}/{module}.py"), f"{folder}/__pycache__/{module}{_SUFFIX}"
+        try:
+            loader.bytecode = _current_bytecode(loader.path, cached)
+        except OSError as error:
+            if error.errno is None:  # a signal's handler raised it
+                raise
+        if loader.bytecode:
+            spec = ModuleSpec(name, loader, origin=loader.path)
+            spec.has_location, spec.cached = True, cached
+            spec.submodule_search_locations = [folder] if is_package else None
+            return spec
+        for suffix in () if is_package else EXTENSION_SUFFIXES:
             if os.access(file := f"{path[0]}/{stem}{suffix}", os.R_OK):
                 spec = ModuleSpec(name, ExtensionFileLoader(name, file), origin=file)
                 spec.has_location = True

@@ -58,6 +58,12 @@ def test_bytecode_that_may_be_stale_is_left_to_python(tmp_path, change):
     assert _Finder().find_spec("armrt.sample", [str(tmp_path)]) is None
 
 
+def test_a_package_hides_a_module_that_an_older_version_left(tmp_path):
+    compiled(tmp_path / "sample.py")
+    compiled(package := tmp_path / "sample/__init__.py")
+    assert _Finder().find_spec("armrt.sample", [str(tmp_path)]).origin == str(package)
+
+
 def test_other_packages_are_left_to_python(tmp_path):
     compiled(tmp_path / "sample.py")
     assert _Finder().find_spec("armrt_plugin.sample", [str(tmp_path)]) is None
