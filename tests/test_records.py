@@ -31,6 +31,12 @@ def test_fields_are_given_in_order_by_name_or_by_default(kind):
 
 
 @pytest.mark.parametrize("kind", [Pair, Box])
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_every_protocol_pickles_it(kind, protocol):
+    assert pickle.loads(pickle.dumps(kind(1, 3), protocol)) == kind(1, 3)
+
+
+@pytest.mark.parametrize("kind", [Pair, Box])
 @pytest.mark.parametrize(("given", "named"), [((), {}), ((1, 2, 3), {}), ((1,), {"third": 3}), ((1, 2), {"first": 1})])
 def test_other_arguments_are_refused(kind, given, named):
     with pytest.raises(TypeError, match=kind.__name__):

@@ -7,6 +7,7 @@ compiling a model makes and hashes many thousands.
 from cpython.object cimport PyObject_GenericSetAttr
 
 from collections import _tuplegetter
+from copyreg import __newobj__ as new_object
 
 
 cdef declare_fields(cls):
@@ -111,6 +112,9 @@ class Frozen(Attributes):
         from dataclasses import FrozenInstanceError
 
         raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    def __reduce__(self):
+        return new_object, (type(self),), vars(self)
 
     def __repr__(self):
         return described(self, vars(self).values())
