@@ -125,7 +125,9 @@ cdef class Decoder:
         cdef Py_ssize_t start = self.take(end - self.position, end)
         if field.kind == "view":
             return self.view[start:end]
-        return self.data[start:end].decode("utf-8") if field.kind == "string" else self.data[start:end]
+        if field.kind == "string":  # escapes keep names in another encoding distinct
+            return self.data[start:end].decode("utf-8", "backslashreplace")
+        return self.data[start:end]
 
     cdef extend_array(self, dict present, Field field, Py_ssize_t end):
         """Packed floats stay where they lie, unless they come in several pieces."""

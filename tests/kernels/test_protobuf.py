@@ -33,6 +33,10 @@ def test_absent_fields_have_defaults():
     assert (vars(tree), tree.small, tree.names, tree.child.child.raw) == ({}, 0, (), b"")
 
 
+def test_names_in_another_encoding_stay_distinct():
+    assert decoded(b"\x2a\x02a\xff\x2a\x02a\xfe").names == [r"a\xff", r"a\xfe"]
+
+
 def test_repeated_numbers_may_be_packed_or_not_or_both():
     one, two = struct.pack("<f", 1), struct.pack("<f", 2)
     tree = decoded(
@@ -62,11 +66,11 @@ def test_weights_are_not_copied():
     "data",
     [
         *(b"\x08", b"\x08\x80", b"\x08" + b"\x80" * 10 + b"\x01", b"\x00\x00", b"\x0b", b"\x0f", b"\x25abc"),
-        *(b"\x2a\x02a", b"\x2a" + MINUS_ONE, b"\x2a\x01\xff", b"\x32\x01\x08\x01", b"\x1a\x01\x80", b"\x4a\x03abc"),
+        *(b"\x2a\x02a", b"\x2a" + MINUS_ONE, b"\x32\x01\x08\x01", b"\x1a\x01\x80", b"\x4a\x03abc"),
     ],
 )
 def test_damage_is_refused(data):
-    with pytest.raises(ValueError, match=r"field|number|utf-8"):
+    with pytest.raises(ValueError, match=r"field|number"):
         decoded(data)
 
 
