@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
+import armrt
 from support.corpus import corpus_file
 from support.decoders import empty_past, genai_decoder
 from support.onnx_writer import onnxruntime_outputs
@@ -35,6 +36,12 @@ def printed(name, *arguments, typed=""):
 def words_in(recording):
     published(MOONSHINE, "tokenizer.json")
     return re.findall(r"\w+", printed("transcribe.py", recording).lower())
+
+
+def test_attention_is_found_in_each_layer_of_a_published_export():
+    encoder = armrt.load(published(MOONSHINE, "onnx/encoder_model.onnx"), shapes=[(1, 16000)])
+    steps = [step.op for step in encoder.placement]
+    assert (steps.count("attention"), steps.count("softmax")) == (6, 0)
 
 
 def test_a_recording_is_transcribed():

@@ -91,7 +91,7 @@ INLINE void shift_sums(vi32 *sums, int vectors, const finishing *how) {
 }
 
 /* The same result as shift_sums and i8_requantize, for a block whose starts and multipliers are the bits of floats.
- * armrt/cpu/quantized/float_requantization.py explains it. */
+ * armrt/_kernels/requantizing.pyx explains it. */
 INLINE vi8 requantized_in_floats(const vi32 *sums, int vectors, const vi32 *multipliers, channel_block *block) {
   vi32 rounded[VECTORS];
   LOAD_AFRESH(block->addends);

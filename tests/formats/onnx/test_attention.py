@@ -164,3 +164,17 @@ def test_float64_stays_float64():
     model = model_of("(double[1, 2, 3, 4] x) => (double[1, 2, 3, 4] y) { y = Attention(x, x, x) }", 23)
     powers = np.exp(x @ x.swapaxes(2, 3) / 2)
     np.testing.assert_allclose(load(model, "cpu")(x), powers / powers.sum(3, keepdims=True) @ x, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("mode", "starts"), [("linear", [1, 3]), ("circular", [5, 10])])
+@pytest.mark.parametrize(("axis", "update"), [(-2, (2, 6, 3, 4)), (1, (2, 3, 6, 4))])
+def test_tensor_scatter(mode, starts, axis, update):
+    inputs = {"cache": normal(2, 6, 6, 4), "update": normal(*update), "starts": np.int64(starts)}
+    check(model_for(f'y = TensorScatter<mode="{mode}", axis={axis}>(cache, update, starts)', inputs, 24), inputs)
+
+
+def test_a_gated_feed_forward_layer_is_three_products():
+    inputs = {"x": normal(3, 64)}
+    nodes = "g = MatMul(x, gate) s = Sigmoid(g) t = Mul(g, s) u = MatMul(x, up) h = Mul(t, u) y = MatMul(h, down)"
+    model = model_for(nodes, inputs, gate=normal(64, 128), up=normal(64, 128, seed=1), down=normal(128, 64))
+    assert [step.op for step in check(model, inputs).placement] == ["matmul"] * 3
