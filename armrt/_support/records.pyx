@@ -83,6 +83,8 @@ cdef class DataclassFields:
     def __get__(self, instance, owner):
         from dataclasses import dataclass
 
+        # A missing docstring would be made from the signature. A native class has none, which fails on Python 3.11.2.
+        owner.__doc__ = owner.__doc__ or owner.__name__
         return dataclass(init=False, eq=False, repr=False)(owner).__dataclass_fields__
 
 
