@@ -8,6 +8,7 @@ from posix.unistd cimport close
 
 cdef extern from *:
     """
+    #include <unistd.h>
     #ifdef __GLIBC__
     #include <malloc.h>
     #else
@@ -18,6 +19,7 @@ cdef extern from *:
     #define MADV_POPULATE_WRITE 23
     #endif
     """
+    int getpagesize() nogil
     int malloc_trim(size_t pad) nogil
     const int MREMAP_MAYMOVE, MADV_POPULATE_READ, MADV_POPULATE_WRITE
 
@@ -42,17 +44,18 @@ cdef void *map_zeros(size_t size, bint is_lazy) noexcept nogil:
     """A huge page comes as quickly as fifty small ones, and those come more quickly at once than by faults.
 
     Both are only advice. Linux aligns only a mapping of whole huge pages. The excess is cut off before it is touched,
-    since a huge page stays allocated while any part of it is mapped.
+    since a huge page stays allocated while any part of it is mapped. qemu-arm 7.2 cannot cut it with `mremap`.
     """
     cdef int access = mman.PROT_READ | mman.PROT_WRITE, flags = mman.MAP_PRIVATE | mman.MAP_ANONYMOUS
     if size < HUGE_PAGE and not is_lazy:
         return mman.mmap(NULL, size, access, flags | mman.MAP_POPULATE, -1, 0)
     cdef size_t whole = size if is_lazy else (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    cdef size_t page = getpagesize(), kept = (size + page - 1) // page * page
     cdef void *address = mman.mmap(NULL, whole, access, flags, -1, 0)
     if address != mman.MAP_FAILED:
         mman.madvise(address, whole, mman.MADV_HUGEPAGE)
         if not is_lazy:
-            mman.mremap(address, whole, size, 0)
+            mman.munmap(<char *>address + kept, whole - kept)
             mman.madvise(address, size, MADV_POPULATE_WRITE)
     return address
 
