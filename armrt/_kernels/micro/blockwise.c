@@ -90,12 +90,18 @@ INLINE void strip(const block_job *given, variant kind, int rows, size_t first_r
     }
 }
 
+INLINE void next_strip(const block_job *job, variant kind, int rows, size_t *row) {
+  if (rows && job->rows & rows) strip(job, kind, rows, *row), *row += rows;
+}
+
+/* A strip for each bit of the count of rows. In a loop, gcc 11 would unroll a strip before it knew its height. */
 INLINE void product(const block_job *job, variant kind) {
   size_t row = 0;
-  EACH(halvings, 5) {
-    const int rows = BLOCK_ROWS >> halvings;
-    if (rows && job->rows & rows) strip(job, kind, rows, row), row += rows;
-  }
+  next_strip(job, kind, BLOCK_ROWS, &row);
+  next_strip(job, kind, BLOCK_ROWS / 2, &row);
+  next_strip(job, kind, BLOCK_ROWS / 4, &row);
+  next_strip(job, kind, BLOCK_ROWS / 8, &row);
+  next_strip(job, kind, BLOCK_ROWS / 16, &row);
 }
 
 #define DEFINE_PRODUCT(name, ...) \
