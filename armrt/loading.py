@@ -79,6 +79,8 @@ def load(
         loader = partial(_loader, file, signature, functions, options, form)
         slot = None if functions else caching.slot_for(file, options, (signature, form), lambda: loader().compiler)
         blueprint = (slot and slot.read()) or _compiled(file, loader, slot)
+        if slot:
+            blueprint.on_growth = partial(_store, slot)
         if isinstance(keys := blueprint.description.metadata.get("signatures"), list) and len(keys) > 1:
             from armrt.runtime.pooling import pool_weights
 
@@ -103,12 +105,14 @@ def _compiled(file: Source, loader: Callable[[], Loader], slot: caching.Slot | N
     from armrt._support.collector import collector_paused, free_young_garbage
 
     with collector_paused():
+        from armrt import storing
+
         blueprint = loader().blueprint(is_from_file=True)
         snapshot.drop_pages()
         if blueprint.is_complete:
-            blueprint = caching.without_compiler(blueprint, lambda: loader().compiler)
+            blueprint = storing.without_compiler(blueprint, lambda: loader().compiler)
             free_young_garbage()  # now, so that writing the entry reuses its memory
-        if stored := slot and slot.write(blueprint):
+        if slot and (entry := storing.store(slot, blueprint)) and (stored := slot.blueprint(entry)):
             blueprint = stored
         elif not blueprint.is_complete:
             for part in (file, *file.companions.values()):
@@ -118,6 +122,12 @@ def _compiled(file: Source, loader: Callable[[], Loader], slot: caching.Slot | N
         free_young_garbage()
     trim_heap()
     return blueprint
+
+
+def _store(slot: caching.Slot, blueprint: Blueprint) -> None:
+    from armrt import storing
+
+    storing.store(slot, blueprint)
 
 
 def compile(  # noqa: A001

@@ -150,7 +150,7 @@ class Model(Caller):
 
         compiler = self._compiler.for_network(network, inputs)
         outputs = tuple(Spec(name, None, None) for name in network.graph.output_names)
-        description = self._description._replace(read_specs=lambda: (tuple(inputs), outputs), shapes=None)
+        description = self._description.with_changes(read_specs=lambda: (tuple(inputs), outputs), shapes=None)
         twin = Model(Blueprint(description, (), self._blueprint.memory_limit, lambda: compiler))
         twin.__setstate__(self._copy_of_state())
         return twin

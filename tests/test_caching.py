@@ -1,5 +1,6 @@
 """The disk cache: what is served from it, what is not, and that nothing wrong with it is worse than a compilation."""
 
+import ctypes
 import errno
 import gc
 import os
@@ -19,7 +20,8 @@ from armrt import caching
 from armrt._kernels.engine import KEY_BYTES, Pages, digest_of_bytes, digest_of_file, digest_of_pages, runnable_targets
 from armrt._support import topology
 from armrt.compiler.driver import Compiler
-from armrt.runtime.cache import Cache
+from armrt.runtime.writable_cache import WritableCache
+from support.engines import table_entries
 from support.onnx_writer import model_of
 from support.residue import IMAGE, small_network
 from support.tflite_writer import Operator, Tensor, feed, write
@@ -134,12 +136,12 @@ def test_each_option_has_its_own_entry(option, compiled):
 
 
 CHANGES = {
-    "build": lambda patch: patch.setattr(caching, "_build", lambda: b"another"),
+    "build": lambda patch: patch.setattr(caching, "_build", lambda key: b"another"),
     "target": lambda patch: patch.setenv("ARMRT_TARGET", runnable_targets()[0]),
     "instructions": lambda patch: patch.setattr(
         caching.engine, "runnable_targets", lambda: ["other", *runnable_targets()]
     ),
-    "core": lambda patch: patch.setattr(topology, "design", lambda: topology.Design("Cortex-A72")),
+    "core": lambda patch: patch.setattr(topology, "fastest_core", lambda: topology.Core(0, 0, "another design")),
     "caches": lambda patch: patch.setattr(topology, "cache_bytes", lambda: (4 << 10, 8 << 10)),
     "cores": lambda patch: patch.setattr(topology, "default_threads", lambda: 255),
     "seed": lambda patch: patch.setenv("ARMRT_SEED", "12345"),
@@ -158,7 +160,7 @@ def test_an_entry_belongs_to_its_build_and_machine(change, compiled, monkeypatch
 def test_an_edited_source_tree_is_another_build(tmp_path, monkeypatch):
     (source := tmp_path / "tree/passes/rule.py").parent.mkdir(parents=True)
     monkeypatch.setattr(caching, "__file__", str(tmp_path / "tree/caching.py"))
-    builds = {(source.write_text(text), caching._build.__wrapped__())[1] for text in ("a", "ab")}
+    builds = {(source.write_text(text), caching._build.__wrapped__(b""))[1] for text in ("a", "ab")}
     assert len(builds) == 2
 
 
@@ -213,6 +215,17 @@ def test_every_bit_and_the_length_change_a_digest():
         digests.add(digest_of_bytes(memoryview(data), key))
         data[at] = 0
     assert len(digests) == len(data) + 4
+
+
+@pytest.mark.parametrize("kernel", [x for _, x in table_entries("sum_blocks")], ids=str)
+def test_each_target_gives_the_sums_of_umac(kernel):
+    generator = np.random.default_rng(0)
+    data, key = (np.frombuffer(generator.bytes(blocks * 4096 + 1), np.uint32, offset=1) for blocks in (3, 2))
+    halves = (data.reshape(3, 1, 2, 512) + key.reshape(2, 2, 512)).astype(np.uint64)
+    sums = np.zeros((3, 2), np.uint64)
+    function = ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * 4)(kernel.address)
+    function(sums.ctypes.data, data.ctypes.data, 3, key.ctypes.data)
+    assert (sums == (halves[:, :, 0] * halves[:, :, 1]).sum(-1)).all()
 
 
 def test_a_digest_is_the_same_from_a_file_or_at_any_address(tmp_path):
@@ -323,7 +336,7 @@ def test_the_least_recently_used_go_first_and_keep_running(folder, compiled, mon
         for path in entries(folder):
             os.utime(path, (path.stat().st_mtime - 100,) * 2)
     assert len(entries(folder)) == 2
-    assert 800_000 < Cache(None).size() <= Cache(None).limit() == 1 << 20
+    assert 800_000 < WritableCache(None).size() <= WritableCache(None).limit() == 1 << 20
     assert (models[2](X) == 128).all()
     compiled()
     for weight, is_cold in ((1, False), (3, False), (2, True)):
@@ -343,7 +356,7 @@ def test_the_limit_follows_the_free_space(monkeypatch):
     monkeypatch.delenv("ARMRT_CACHE_MIB")
     for free, limit in ((50_000_000, 5_000_000), (1 << 40, 4 << 30)):
         monkeypatch.setattr(os, "statvfs", lambda _, free=free: os.statvfs_result((1, 1, 0, 0, free, 0, 0, 0, 0, 0)))
-        assert Cache(None).limit() == limit
+        assert WritableCache(None).limit() == limit
     monkeypatch.setenv("ARMRT_CACHE_MIB", "1G")
     with pytest.raises(armrt.InputError, match="ARMRT_CACHE_MIB must be"):
         armrt.load(onnx_bytes())
@@ -351,7 +364,10 @@ def test_the_limit_follows_the_free_space(monkeypatch):
 
 def test_an_entry_is_whole_when_each_write_takes_only_some_of_it(folder, monkeypatch):
     monkeypatch.setattr(os, "writev", lambda file, parts: os.write(file, b"".join(parts)[:1000]))
-    store, parts = Cache(str(folder)), [b"", *(bytes([i % 256]) * (i % 7) for i in range(3000)), b"x" * 2500, b""]
+    store, parts = (
+        WritableCache(str(folder)),
+        [b"", *(bytes([i % 256]) * (i % 7) for i in range(3000)), b"x" * 2500, b""],
+    )
     store.write(b"name", key := store.key(), parts)
     assert store.read(b"name", key) == b"".join(parts)
 
@@ -407,7 +423,7 @@ CALLS = {
         "y = model.get_tensor(model.get_output_details()[0]['index'])"
     ),
 }
-HEAVY = ("compiler", "cpu", "passes", "layers", "ir.graph", "formats.onnx", "formats.tflite")
+HEAVY = ("storing", "compiler", "cpu", "passes", "layers", "ir.graph", "formats.onnx", "formats.tflite")
 
 
 @pytest.mark.parametrize("api", CALLS)
@@ -420,7 +436,7 @@ def test_processes_fill_the_cache_at_once_and_the_next_imports_little(api, tmp_p
     total, *modules = run_python(program, path).communicate()[0].split()
     assert total == "16384.0"
     heavy = (*(f"armrt.{name}" for name in HEAVY), "tqdm", "logging", "hashlib")
-    heavy += ("armrt.ir", "mmap", "dataclasses") if api == "load" else ()
+    heavy += ("armrt.ir", "armrt._support.records", "mmap", "dataclasses") if api == "load" else ()
     assert not [name for name in modules if name.startswith(heavy)]
 
 

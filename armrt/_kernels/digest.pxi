@@ -4,69 +4,50 @@
 # Each block comes to two NH sums, as in UMAC: under a random key, blocks that differ agree with a chance of at most
 # 2**-64. SipHash then condenses the sums. Without the key, nobody can make two files with the same digest.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 import os
 from _imp import source_hash as siphash  # the interpreter's own, where hashlib would take milliseconds to load
 
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void *address) nogil
+cdef extern from "micro/digest.h" nogil:
+    enum:
+        DIGEST_BLOCK
+
+    ctypedef void (*sum_function)(uint64_t *, const void *, size_t, const void *) noexcept nogil
 
 
 cdef enum:
-    BLOCK = 4096
-    WORDS = 1024
-    PAIRS = 512
-    SUMS = 16
-    STRETCH = 64  # pairs
-    LINE_WORDS = 16
     CHUNK = 1 << 16  # a whole number of blocks, which stays in a core's cache and comes from the heap
     WINDOW = 2 << 20  # the most of a mapping that is resident for the sake of its digest
 
-KEY_BYTES = 2 * BLOCK
+KEY_BYTES = 2 * DIGEST_BLOCK
 DIGEST_BYTES = 16
 
-
-cdef void sum_block(const uint32_t *words, const uint32_t *key, char *result) noexcept nogil:
-    cdef uint64_t sums[2]
-    cdef uint64_t first = 0, second = 0
-    cdef const uint32_t *other = key + WORDS
-    cdef Py_ssize_t stretch, i
-    for stretch in range(PAIRS // STRETCH):
-        for i in range(2 * STRETCH // LINE_WORDS):  # the next block, since a core's own prefetcher stops at a page
-            prefetch(words + WORDS + 2 * STRETCH * stretch + i * LINE_WORDS)
-        for i in range(stretch * STRETCH, (stretch + 1) * STRETCH):
-            first += <uint64_t><uint32_t>(words[i] + key[i]) * <uint32_t>(words[i + PAIRS] + key[i + PAIRS])
-            second += <uint64_t><uint32_t>(words[i] + other[i]) * <uint32_t>(words[i + PAIRS] + other[i + PAIRS])
-    sums[0], sums[1] = first, second
-    memcpy(result, sums, SUMS)
+cdef sum_function sum_blocks = <sum_function>best_function(b"sum_blocks")
 
 
 cdef bytearray block_sums(data, bytes key):
-    """16 bytes for each 4096 of `data`, whose last block is padded with zeros."""
-    cdef uint32_t keys[2 * WORDS]
-    cdef uint32_t words[WORDS]
+    """16 bytes for each block of `data`, whose last one is padded with zeros."""
+    cdef char[DIGEST_BLOCK] last
     cdef Py_buffer view
-    cdef Py_ssize_t block, count, left
-    cdef char *sums
+    cdef const char *keys = key
+    cdef uint64_t *sums
+    cdef Py_ssize_t whole, rest
     if len(key) != KEY_BYTES:
         raise ValueError(f"a key has {KEY_BYTES} bytes")
-    memcpy(keys, <const char *>key, sizeof(keys))
     PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
     try:
-        count = (view.len + BLOCK - 1) // BLOCK
-        sums = result = bytearray(count * SUMS)
+        whole, rest = view.len // DIGEST_BLOCK, view.len % DIGEST_BLOCK
+        result = bytearray((whole + (rest > 0)) * 2 * sizeof(uint64_t))
+        sums = <uint64_t *><char *>result
         with nogil:
-            for block in range(count):
-                left = view.len - block * BLOCK
-                if left >= BLOCK and <size_t>view.buf % sizeof(uint32_t) == 0:
-                    sum_block(<const uint32_t *>view.buf + block * WORDS, keys, sums + block * SUMS)
-                else:
-                    memset(words, 0, BLOCK)
-                    memcpy(words, <const char *>view.buf + block * BLOCK, min(left, <Py_ssize_t>BLOCK))
-                    sum_block(words, keys, sums + block * SUMS)
+            sum_blocks(sums, view.buf, whole, keys)
+            if rest:
+                memset(last, 0, DIGEST_BLOCK)
+                memcpy(last, <const char *>view.buf + whole * DIGEST_BLOCK, rest)
+                sum_blocks(sums + 2 * whole, last, 1, keys)
     finally:
         PyBuffer_Release(&view)
     return result
@@ -95,11 +76,12 @@ def digest_of_pages(Pages pages, int descriptor, bytes key, bytes name):
     """`digest_of_file` without the copy, for a mapping of a file that is never cut short."""
     view, sums = memoryview(pages), []
     for start in range(0, len(view), WINDOW):
+        if start:
+            pages.drop()
         window = view[start : start + WINDOW]
         if not pages.fetch(start, len(window)):
             return digest_of_file(descriptor, len(view), key, name)
         sums.append(block_sums(window, key))
-        pages.drop()
     return condensed(sums, len(view), name)
 
 

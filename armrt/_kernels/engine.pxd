@@ -20,6 +20,10 @@ cdef struct Numbers:  # of registers or of buffers
     Py_ssize_t count
 
 
+cdef struct StoredStep:
+    int kernel, settings, operands, output_bytes, scratch_bytes, jump
+
+
 cdef struct Step:
     pool_job job
     int kernel  # or -1, for a step that enters the next segment
@@ -79,7 +83,8 @@ cdef class Program:
     cdef Segment *_segments
     cdef Extent *_placed
     cdef Numbers *_dimensions  # the registers of each input's shape, and then of each output's
-    cdef Py_ssize_t _step_count, _buffer_count, _first_in_arena, _input_count, _output_count
+    cdef readonly Py_ssize_t step_count
+    cdef Py_ssize_t _buffer_count, _first_in_arena, _input_count, _output_count
     cdef list _held, _dtypes, _known_at_birth, _is_root
     cdef object _faults
     cdef Arena _arena
@@ -91,7 +96,9 @@ cdef class Program:
     cdef int64_t _top, _output_bytes
 
     cdef void *_allocate(self, Py_ssize_t size) except NULL
-    cdef Numbers _numbers(self, object items) except *
+    cdef Numbers _numbers(self, bytes packed) except *
+    cdef int _take_steps(self, Numbers table, int *settings) except -1
+    cdef int _take_segments(self, records) except -1
     cdef bint take_input(self, Py_ssize_t index, object array) except -1
     cdef bint can_write(self, Py_ssize_t index, object array) except -1
     cdef list execute(self, list given, double *seconds)

@@ -1,4 +1,4 @@
-"""Sizes, plans and runs a program, which `armrt.runtime.native` describes.
+"""Sizes, plans and runs a program, which `armrt.runtime.code` describes.
 
 A program is divided into segments. Entering one computes its sizes, reshapes its steps and places its buffers,
 unless nothing has changed since it was last entered. Python is needed only to grow the arena and to make outputs.
@@ -7,6 +7,7 @@ unless nothing has changed since it was last entered. Python is needed only to g
 from cpython.buffer cimport PyBUF_ND, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcpy
 
 from .loops.step cimport round_up
 from .placing cimport ALIGNMENT, place
@@ -77,56 +78,69 @@ cdef bint open_if_dense(object array, object dtype, int flags, Py_buffer *view) 
 cdef class Program:
     """Runs `code` over its weights and an arena, on one thread at a time. The code is trusted."""
 
-    def __init__(self, code, weights, Arena arena):
-        cdef Py_ssize_t index, operand = 0
-        self._held, self._arena, self._faults, self._machine = [weights], arena, code.faults, code.machine
-        self._epoch, self._step_count = 1, len(code.steps)
-        self._input_count, self._output_count = len(code.inputs), len(code.outputs)
-        self._registers = <int64_t *>self._allocate(len(code.registers) * sizeof(int64_t))
-        for index, number in enumerate(code.registers):
-            self._registers[index] = number
+    def __init__(self, dict code, weights, Arena arena):
+        cdef Py_ssize_t index
+        inputs, outputs = code["inputs"], code["outputs"]
+        self._held, self._arena, self._faults, self._machine = [weights], arena, code["faults"], code["machine"]
+        self._epoch, self._input_count, self._output_count = 1, len(inputs), len(outputs)
+        self._registers = <int64_t *>self._numbers(code["registers"]).items
 
-        self._dtypes = [dtype for dtype, _, _ in (*code.inputs, *code.outputs)]
-        self._is_root = [bytes(is_root) for _, _, is_root in code.inputs]
-        self._known_at_birth = [is_known for _, _, is_known in code.outputs]
+        self._dtypes = [np.dtype(dtype) for dtype, _, _ in (*inputs, *outputs)]
+        self._is_root = [is_root for _, _, is_root in inputs]
+        self._known_at_birth = [is_known for _, _, is_known in outputs]
         self._dimensions = <Numbers *>self._allocate(len(self._dtypes) * sizeof(Numbers))
-        for index, (_, shape, _) in enumerate((*code.inputs, *code.outputs)):
+        for index, (_, shape, _) in enumerate((*inputs, *outputs)):
             self._dimensions[index] = self._numbers(shape)
 
+        cdef Numbers lifetimes = self._numbers(code["lifetimes"]), operands = self._numbers(code["operands"])
         self._first_in_arena = len(self._dtypes) + len(weights)
-        self._buffer_count = self._first_in_arena + len(code.lifetimes)
+        self._buffer_count = self._first_in_arena + lifetimes.count // 2
         self._buffers = <Buffer *>self._allocate((self._buffer_count + 1) * sizeof(Buffer))
-        self._placed = <Extent *>self._allocate(2 * len(code.lifetimes) * sizeof(Extent))
+        self._placed = <Extent *>self._allocate(lifetimes.count * sizeof(Extent))
         for index, array in enumerate(weights, len(self._dtypes)):
             self._buffers[index].address = address_of(array)
-        for index, lifetime in enumerate(code.lifetimes, self._first_in_arena):
-            self._buffers[index].extent.first, self._buffers[index].extent.last = lifetime
+        for index in range(lifetimes.count // 2):
+            self._buffers[self._first_in_arena + index].extent.first = lifetimes.items[2 * index]
+            self._buffers[self._first_in_arena + index].extent.last = lifetimes.items[2 * index + 1]
 
-        self._operands = <Operand *>self._numbers(code.operands).items
-        self._pointers = <char **>self._allocate(len(code.operands) // 2 * sizeof(char *))
-        self._steps = <Step *>self._allocate(self._step_count * sizeof(Step))
+        self._operands = <Operand *>operands.items
+        self._pointers = <char **>self._allocate(operands.count // 2 * sizeof(char *))
+        self._take_steps(self._numbers(code["steps"]), self._numbers(code["settings"]).items)
+        self._take_segments(code["segments"])
+
+    cdef int _take_steps(self, Numbers table, int *settings) except -1:
+        cdef const StoredStep *stored = <const StoredStep *>table.items
+        cdef Py_ssize_t index, operand = 0
         cdef Step *step
-        for index, record in enumerate(code.steps):
+        self.step_count = table.count * sizeof(int) // sizeof(StoredStep)
+        self._steps = <Step *>self._allocate(self.step_count * sizeof(Step))
+        for index in range(self.step_count):
             step = &self._steps[index]
-            step.kernel, settings, operand_count, step.output_bytes, step.scratch_bytes, step.jump = record
-            step.settings, step.job.operands = self._numbers(settings), self._pointers + operand
-            step.first_operand, step.scratch_operand = operand, operand + operand_count
-            operand = step.scratch_operand + 1
+            step.kernel, step.jump = stored.kernel, stored.jump
+            step.output_bytes, step.scratch_bytes = stored.output_bytes, stored.scratch_bytes
+            step.settings, step.job.operands = Numbers(settings, stored.settings), self._pointers + operand
+            step.first_operand, step.scratch_operand = operand, operand + stored.operands
             if step.kernel >= 0:
                 step.job.task = kernels[step.kernel].task
-                step.job.arguments = self._allocate(bytes_of_plan(&kernels[step.kernel], step.settings.count))
+                step.job.arguments = self._allocate(bytes_of_plan(&kernels[step.kernel], stored.settings))
+            operand, settings, stored = step.scratch_operand + 1, settings + stored.settings, stored + 1
+        return 0
 
-        self._segments = <Segment *>self._allocate(len(code.segments) * sizeof(Segment))
+    cdef int _take_segments(self, records) except -1:
+        cdef Py_ssize_t index, at
         cdef Segment *segment
-        for index, record in enumerate(code.segments):
+        self._segments = <Segment *>self._allocate(len(records) * sizeof(Segment))
+        for index, record in enumerate(records):
             segment = &self._segments[index]
             segment.first_step, segment.end_step, roots, instructions, births, outputs, inherited, patches = record
             segment.roots, segment.instructions = self._numbers(roots), self._numbers(instructions)
             segment.births, segment.outputs = self._numbers(births), self._numbers(outputs)
             segment.inherited, segment.patches = self._numbers(inherited), self._numbers(patches)
-            segment.assigns = ASSIGN in instructions[::5]
+            for at in range(0, segment.instructions.count, 5):
+                segment.assigns |= segment.instructions.items[at] == ASSIGN
             if index:
                 self._steps[segment.first_step - 1].segment = index
+        return 0
 
     cdef void *_allocate(self, Py_ssize_t size) except NULL:
         """Zeroed memory, aligned for any C type, that lasts as long as the program."""
@@ -134,12 +148,10 @@ cdef class Program:
         self._held.append(block)
         return <char *>block
 
-    cdef Numbers _numbers(self, object items) except *:
-        cdef Py_ssize_t index, count = len(items)
-        cdef int *numbers = <int *>self._allocate(count * sizeof(int)) if count else NULL
-        for index, item in enumerate(items):
-            numbers[index] = item
-        return Numbers(numbers, count)
+    cdef Numbers _numbers(self, bytes packed) except *:
+        """A copy, since a run changes some of them."""
+        cdef void *items = memcpy(self._allocate(len(packed)), <const char *>packed, len(packed))
+        return Numbers(<int *>items, len(packed) // sizeof(int))
 
     def run(self, inputs, outputs=None, seconds=None):
         """The outputs, or None if the inputs are not of the kind that the program was compiled for.
@@ -176,6 +188,12 @@ cdef class Program:
     def register(self, Py_ssize_t index):
         """What a register held at the end of the last run."""
         return self._registers[index]
+
+    def input_shapes(self):
+        """Those of the last run, or None if they are dynamic and there has been none."""
+        if not self.is_sized and any(b"".join(self._is_root)):
+            return None
+        return [self._shape_of(index - self._input_count) for index in range(self._input_count)]
 
     def layout(self):
         """The first step, last step, offset and bytes of each buffer in the arena, as it was last placed."""
@@ -424,7 +442,7 @@ cdef class Program:
         cdef int result, status = GO_ON
         while status == GO_ON:
             index = self._at
-            if index == self._step_count:
+            if index == self.step_count:
                 status = DONE
                 break
             step, result = &self._steps[index], 0

@@ -22,6 +22,8 @@ cimport armrt._kernels.loops.strided as strided
 cimport armrt._kernels.loops.suppress as suppress
 cimport armrt._kernels.loops.top_k as top_k
 cimport armrt._kernels.loops.winograd as winograd
+from libc.string cimport strcmp
+
 from .loops.step cimport TABLE_SIZE, Reshape, Work, micro_kernel, micro_tables
 
 
@@ -166,14 +168,33 @@ def micro_kernels():
     return found
 
 
-def runnable_targets():
-    """Those that this build has and this CPU can run, the best last."""
+cdef list targets_on_offer():
     cdef Py_ssize_t table = 0
     found = {}
     while micro_tables[table].target:
-        found[micro_tables[table].target.decode()] = None
+        found[micro_tables[table].target] = None
         table += 1
-    return [target for target in found if can_run(target)]  # once for each, since a virtual machine traps CPUID
+    return [target for target in found if cpu_can_run(target)]
+
+
+cdef list runnable = targets_on_offer()  # found once, since a virtual machine traps CPUID
+
+
+cdef void *best_function(bytes name) except? NULL:
+    """The micro-kernel of this name, which is the first of its file, for the best target that has it."""
+    cdef Py_ssize_t table = 0
+    cdef void *found = NULL
+    while micro_tables[table].target:
+        if micro_tables[table].kernels.name and strcmp(micro_tables[table].kernels.name, name) == 0:
+            if micro_tables[table].target in runnable:
+                found = micro_tables[table].kernels.function
+        table += 1
+    return found
+
+
+def runnable_targets():
+    """Those that this build has and this CPU can run, the best last."""
+    return [target.decode() for target in runnable]
 
 
 def can_run(str target):

@@ -5,68 +5,73 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cache
-from itertools import count
+from io import FileIO
+from typing import Any
 
-from armrt._support.records import NamedTuple
 from armrt.errors import require
 
 CACHE_VARIABLES = ("ARMRT_L1_KIB", "ARMRT_L2_KIB")
 _CACHE_LIMITS_KIB = range(4, (1 << 16) + 1)
-_CPUINFO_FIELDS = ("processor", "CPU implementer", "CPU part", "model name")
 
-
-class Design(NamedTuple):
-    """A kind of core. Its caches are those of common boards, for kernels that do not list the real ones."""
-
-    name: str
-    is_in_order: bool = False
-    l1_kib: int = 32
-    l2_kib: int = 256  # one core's share
-
-
-# By implementer and part number, as in the kernel's asm/cputype.h.
+# By implementer and part number, as in the kernel's asm/cputype.h: the name, whether it is in order, and the KiB of
+# its first cache and of its share of the second. Those are common boards', for kernels that do not list the real ones.
 _DESIGNS = {
-    (0x41, 0xC07): Design("Cortex-A7", True, 32, 128),
-    (0x41, 0xD03): Design("Cortex-A53", True, 32, 128),
-    (0x41, 0xD04): Design("Cortex-A35", True, 32, 64),
-    (0x41, 0xD05): Design("Cortex-A55", True, 32, 128),
-    (0x41, 0xD46): Design("Cortex-A510", True, 32, 128),
-    (0x41, 0xD80): Design("Cortex-A520", True, 32, 128),
-    (0x41, 0xD07): Design("Cortex-A57", False, 32, 512),
-    (0x41, 0xD08): Design("Cortex-A72", False, 32, 256),
-    (0x41, 0xD09): Design("Cortex-A73", False, 32, 256),
-    (0x41, 0xD0A): Design("Cortex-A75", False, 64, 256),
-    (0x41, 0xD0B): Design("Cortex-A76", False, 64, 512),
-    (0x41, 0xD0D): Design("Cortex-A77", False, 64, 256),
-    (0x41, 0xD41): Design("Cortex-A78", False, 64, 256),
-    (0x41, 0xD42): Design("Cortex-A78AE", False, 64, 256),
-    (0x41, 0xD4B): Design("Cortex-A78C", False, 64, 256),
-    (0x41, 0xD47): Design("Cortex-A710", False, 32, 256),
-    (0x41, 0xD81): Design("Cortex-A720", False, 64, 512),
-    (0x41, 0xD0C): Design("Neoverse-N1", False, 64, 1024),
-    (0x41, 0xD49): Design("Neoverse-N2", False, 64, 1024),
-    (0x41, 0xD40): Design("Neoverse-V1", False, 64, 1024),
-    (0x41, 0xD4F): Design("Neoverse-V2", False, 64, 1024),
-    (0x4E, 0x004): Design("Carmel", False, 64, 1024),
+    (0x41, 0xC07): ("Cortex-A7", True, 32, 128),
+    (0x41, 0xD03): ("Cortex-A53", True, 32, 128),
+    (0x41, 0xD04): ("Cortex-A35", True, 32, 64),
+    (0x41, 0xD05): ("Cortex-A55", True, 32, 128),
+    (0x41, 0xD46): ("Cortex-A510", True, 32, 128),
+    (0x41, 0xD80): ("Cortex-A520", True, 32, 128),
+    (0x41, 0xD07): ("Cortex-A57", False, 32, 512),
+    (0x41, 0xD08): ("Cortex-A72", False, 32, 256),
+    (0x41, 0xD09): ("Cortex-A73", False, 32, 256),
+    (0x41, 0xD0A): ("Cortex-A75", False, 64, 256),
+    (0x41, 0xD0B): ("Cortex-A76", False, 64, 512),
+    (0x41, 0xD0D): ("Cortex-A77", False, 64, 256),
+    (0x41, 0xD41): ("Cortex-A78", False, 64, 256),
+    (0x41, 0xD42): ("Cortex-A78AE", False, 64, 256),
+    (0x41, 0xD4B): ("Cortex-A78C", False, 64, 256),
+    (0x41, 0xD47): ("Cortex-A710", False, 32, 256),
+    (0x41, 0xD81): ("Cortex-A720", False, 64, 512),
+    (0x41, 0xD0C): ("Neoverse-N1", False, 64, 1024),
+    (0x41, 0xD49): ("Neoverse-N2", False, 64, 1024),
+    (0x41, 0xD40): ("Neoverse-V1", False, 64, 1024),
+    (0x41, 0xD4F): ("Neoverse-V2", False, 64, 1024),
+    (0x4E, 0x004): ("Carmel", False, 64, 1024),
 }
 
 
-class Core(NamedTuple):
-    number: int
-    design: Design
-    capacity: int  # the scheduler's rating of its speed, or 0 where there is none
+class Core:
+    def __init__(
+        self, number: int, capacity: int, design: str, is_in_order: bool = False, l1_kib: int = 32, l2_kib: int = 256
+    ) -> None:
+        self.number, self.design, self.is_in_order = number, design, is_in_order
+        self.capacity = capacity
+        """The scheduler's rating of its speed, or 0 where there is none."""
+        self.usual_caches = {1: l1_kib, 2: l2_kib}
 
 
-class Topology(NamedTuple):
-    cores: tuple[Core, ...]  # those that the process may run on
-    big_cores: tuple[Core, ...]  # those of them worth a thread, the fastest first
-    cache_bytes: tuple[int, int]
-    root: str  # where /proc and /sys are
+class Topology:
+    """What /proc and /sys under `root` say of the `allowed` cores. Any of their files may be absent."""
+
+    def __init__(self, root: str | os.PathLike[str], allowed: frozenset[int]) -> None:
+        cpus, designs = f"{root}/sys/devices/system/cpu", _designs(_read(f"{root}/proc/cpuinfo"))
+        self.cores = [
+            Core(number, int(_read(f"{cpus}/cpu{number}/cpu_capacity") or 0), *designs.get(number, ("unknown",)))
+            for number in sorted(allowed)
+        ]
+        # A little core that takes a task finishes it long after the rest, and the next step has to wait.
+        ranked = sorted(self.cores, key=lambda core: (core.is_in_order, -core.capacity))
+        best = ranked[0]
+        self.big_cores = [x for x in ranked if x.is_in_order == best.is_in_order and 2 * x.capacity >= best.capacity]
+        """Those that are worth a thread, the fastest first."""
+        kib = best.usual_caches | _data_caches(f"{cpus}/cpu{best.number}/cache")
+        self.cache_bytes, self._root = (kib[1] << 10, kib[2] << 10), os.fspath(root)
 
     @property
     def quota(self) -> float | None:
         """How many cores' worth of time a container allows."""
-        return min(_quotas(self.root), default=None)
+        return min(_quotas(self._root), default=None)
 
     @property
     def threads(self) -> int:
@@ -81,17 +86,22 @@ class Topology(NamedTuple):
         return mask if len(self.big_cores) < len(self.cores) and mask < 1 << 64 else 0
 
 
+@cache
+def _survey(allowed: frozenset[int]) -> Topology:
+    return Topology("", allowed)
+
+
 def current() -> Topology:
-    return survey("", frozenset(os.sched_getaffinity(0)))
+    return _survey(frozenset(os.sched_getaffinity(0)))
 
 
 def default_threads() -> int:
     return current().threads
 
 
-def design() -> Design:
-    """The kind of core to tune for: that of the fastest on offer."""
-    return current().big_cores[0].design
+def fastest_core() -> Core:
+    """The one to tune for."""
+    return current().big_cores[0]
 
 
 def cache_bytes() -> tuple[int, int]:
@@ -108,60 +118,43 @@ def _overridden(variable: str, size: int) -> int:
     return int(text) << 10
 
 
-@cache
-def survey(root: str | os.PathLike[str], allowed: frozenset[int]) -> Topology:
-    """What /proc and /sys under `root` say of the `allowed` cores. Any of their files may be absent."""
-    cpus = f"{root}/sys/devices/system/cpu"
-    designs = _designs(_read(f"{root}/proc/cpuinfo"))
-    cores = tuple(
-        Core(number, designs.get(number, Design("unknown")), int(_read(f"{cpus}/cpu{number}/cpu_capacity") or 0))
-        for number in sorted(allowed)
-    )
-    # A little core that takes a task finishes it long after the rest, and the next step has to wait.
-    ranked = sorted(cores, key=lambda core: (core.design.is_in_order, -core.capacity))
-    best = ranked[0]
-    big_cores = tuple(
-        core
-        for core in ranked
-        if core.design.is_in_order == best.design.is_in_order and 2 * core.capacity >= best.capacity
-    )
-    kib = {1: best.design.l1_kib, 2: best.design.l2_kib} | dict(_data_caches(f"{cpus}/cpu{best.number}/cache"))
-    return Topology(cores, big_cores, (kib[1] << 10, kib[2] << 10), os.fspath(root))
-
-
 def _read(path: str) -> str:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read().decode(errors="replace").strip()
+        with FileIO(path) as file:
+            return file.readall().decode(errors="replace").strip()
     except OSError as error:
         if error.errno is None:  # a signal's handler raised it
             raise
         return ""
 
 
-def _designs(cpuinfo: str) -> dict[int, Design]:
+def _designs(cpuinfo: str) -> dict[int, tuple[Any, ...]]:
     designs = {}
     for paragraph in cpuinfo.split("\n\n"):
-        lines = [line.partition(": ") for line in paragraph.splitlines() if line.startswith(_CPUINFO_FIELDS)]
-        fields = {name.strip(): text for name, _, text in lines}
-        if not fields.get("processor", "").isdecimal():
+        if not (number := _field(paragraph, "processor")).isdecimal():
             continue
-        if "CPU part" in fields:
-            maker, part = int(fields["CPU implementer"], 16), int(fields["CPU part"], 16)
-            design = _DESIGNS.get((maker, part), Design(f"implementer {maker:#x} part {part:#x}"))
+        if listed := _field(paragraph, "CPU part"):
+            maker, part = int(_field(paragraph, "CPU implementer"), 16), int(listed, 16)
+            designs[int(number)] = _DESIGNS.get((maker, part), (f"implementer {maker:#x} part {part:#x}",))
         else:
-            design = Design(fields.get("model name", "unknown"))
-        designs[int(fields["processor"])] = design
+            designs[int(number)] = (_field(paragraph, "model name") or "unknown",)
     return designs
 
 
-def _data_caches(folder: str) -> Iterator[tuple[int, int]]:
-    """Each of the first two levels that has a size listed, with one core's share of it in KiB."""
-    for entry in (f"{folder}/index{number}" for number in count()):
-        if (level := _read(f"{entry}/level")) not in ("1", "2"):
-            return
-        if _read(f"{entry}/type") != "Instruction" and (kib := int(_read(f"{entry}/size").removesuffix("K") or 0)):
-            yield int(level), kib if level == "1" else kib // _count_cpus(_read(f"{entry}/shared_cpu_list") or "0")
+def _field(paragraph: str, name: str) -> str:
+    return f"\n{paragraph}".partition(f"\n{name}\t")[2].partition("\n")[0].partition(": ")[2]
+
+
+def _data_caches(folder: str) -> dict[int, int]:
+    """One core's share in KiB of each of the first two levels that has a size listed."""
+    found, number = {}, 0
+    while 2 not in found and (kind := _read(f"{folder}/index{number}/type")):
+        entry, number = f"{folder}/index{number}", number + 1
+        if kind == "Instruction" or (level := _read(f"{entry}/level")) not in ("1", "2"):
+            continue
+        if kib := int(_read(f"{entry}/size").removesuffix("K") or 0):
+            found[int(level)] = kib if level == "1" else kib // _count_cpus(_read(f"{entry}/shared_cpu_list") or "0")
+    return found
 
 
 def _count_cpus(listing: str) -> int:

@@ -106,7 +106,7 @@ class Compiler:
             with budget(self.options.memory_limit):
                 reserve(sum(x.nbytes for x in kept if not is_dynamic(x.shape)))
                 native: Native = first.compile(graph).native  # type: ignore[attr-defined]
-            variant = native._replace(details=details)
+            variant, native.details = native, details
         else:
             from armrt.compiler.pieces import Pieces
 

@@ -110,7 +110,9 @@ class Loader:
 def _takes_all(variant: Variant | None, inputs: Sequence[Spec]) -> bool:
     if not isinstance(variant, Native) or variant.details is None or variant.details.has_guards:
         return False
-    return all(spec.shape is not None for spec in inputs) and all(text is not None for text, _ in variant.code.faults)
+    return all(spec.shape is not None for spec in inputs) and all(
+        text is not None for text, _ in variant.code["faults"]
+    )
 
 
 def _with_outputs(network: Network, names: Sequence[str]) -> Network:

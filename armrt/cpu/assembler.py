@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,14 @@ from armrt.cpu.schedule import Entry, Schedule, Segment
 from armrt.cpu.storage import Block, Place
 from armrt.ir.graph import Graph
 from armrt.ir.sizes import Size, equal, is_dynamic, select
-from armrt.runtime.native import Code
+from armrt.ir.tensor import plain_type
+
+if TYPE_CHECKING:
+    from armrt.runtime.code import Code
+
+
+def _packed(numbers: Sequence[int], dtype: type = np.int32) -> bytes:
+    return np.array(numbers, dtype).tobytes()
 
 
 class Registers:
@@ -79,7 +86,8 @@ class Assembler:
         homes = [*range(self._ports), *schedule.constants]
         self._numbers: dict[object, int] = {home: number for number, home in enumerate(homes)}
         self._numbers |= {block: number for number, block in enumerate(schedule.plan.blocks, len(homes))}
-        self._steps: list[Any] = []
+        self._steps: list[int] = []
+        self._settings: list[int] = []
         self._operands: list[int] = []
         self._faults: list[Any] = []
         self._scratch_bytes: dict[Block, int] = {}
@@ -88,7 +96,7 @@ class Assembler:
 
     def code(self) -> Code:
         graph, schedule = self._graph, self._schedule
-        inputs = [(x.dtype, *self._input_shape(x.shape)) for x in graph.inputs]
+        inputs = [(plain_type(x.dtype), *self._input_shape(x.shape)) for x in graph.inputs]
         starts = [segment.first_step for segment in schedule.segments]
         births: list[list[tuple[Block, Any, int]]] = [[] for _ in starts]
         segment_of = (np.searchsorted(starts, np.arange(len(schedule.entries) + 1), "right") - 1).tolist()
@@ -102,22 +110,20 @@ class Assembler:
             segments.append(self._segment(segment, end, born, alive))
             alive |= {block: None for block, _, _ in born if block.home is None}
 
-        outputs = [self._outputs[index] for index in range(len(graph.outputs))]
-        lifetimes = [(block.first or 0, block.last) for block in schedule.plan.blocks]
-        registers = self.registers.initial
-        return Code(
-            schedule.machine.limits,
-            registers,
-            inputs,
-            outputs,
-            lifetimes,
-            self._steps,
-            self._operands,
-            segments,
-            self._faults,
-        )
+        return {
+            "machine": schedule.machine.limits,
+            "registers": _packed(self.registers.initial, np.int64),
+            "inputs": inputs,
+            "outputs": [self._outputs[index] for index in range(len(graph.outputs))],
+            "lifetimes": _packed([step for block in schedule.plan.blocks for step in (block.first or 0, block.last)]),
+            "steps": _packed(self._steps),
+            "settings": _packed(self._settings),
+            "operands": _packed(self._operands),
+            "segments": segments,
+            "faults": self._faults,
+        }
 
-    def _input_shape(self, shape: Sequence[Any]) -> tuple[list[int], list[bool]]:
+    def _input_shape(self, shape: Sequence[Any]) -> tuple[bytes, bytes]:
         """Registers for an input's sizes. An expression of other roots gets -1, and is trusted to be right."""
         registers, are_roots = [], []
         for size in shape:
@@ -126,7 +132,7 @@ class Assembler:
             registers.append(
                 self.registers.define(size) if are_roots[-1] else -1 if is_expression else self.registers.of(size)
             )
-        return registers, are_roots
+        return _packed(registers), bytes(are_roots)
 
     def _segment(
         self, segment: Segment, end: int, born: Sequence[tuple[Block, Any, int]], alive: Iterable[Block]
@@ -155,7 +161,8 @@ class Assembler:
         self._add_output_shapes([block for block, _, _ in born], segment)
         registers.forget(set(segment.assignments))
         inherited = [self._numbers[block] for block in alive]
-        return segment.first_step, end, roots, registers.instructions, in_arena, outputs, inherited, patches
+        lists = roots, registers.instructions, in_arena, outputs, inherited, patches
+        return segment.first_step, end, *map(_packed, lists)
 
     def _computed_in(self, scope: object) -> ChainMap[Any, int]:
         if scope not in self._scopes:
@@ -170,7 +177,7 @@ class Assembler:
             is_known = is_due and block.births is None and schedule.knows(value.shape, segment.first_step)
             if index not in self._outputs and (is_known or segment is schedule.segments[-1]):
                 when = 0 if not is_known else 1 + (segment is schedule.segments[0])
-                self._outputs[index] = value.dtype, self.registers.of_all(value.shape), when
+                self._outputs[index] = plain_type(value.dtype), _packed(self.registers.of_all(value.shape)), when
 
     def _add_step(self, entry: Entry) -> None:
         registers, launch, places = self.registers, entry.launch, [*entry.inputs, *entry.outputs]
@@ -180,9 +187,8 @@ class Assembler:
         written = entry.written if is_dynamic(entry.written) else 1
         scratch_bytes = self._scratch_bytes[entry.scratch.block] = registers.new()
         jump = ~self._fault(entry.fault, launch.shown) if entry.jump is None and launch.fault else entry.jump or 0
-        self._steps.append(
-            (launch.kernel, registers.of_all(launch.settings), len(places), registers.of(written), scratch_bytes, jump)
-        )
+        self._settings += registers.of_all(launch.settings)
+        self._steps += launch.kernel, len(launch.settings), len(places), registers.of(written), scratch_bytes, jump
 
     def _number_of(self, block: Block) -> int:
         """A block that takes no room is never read or written, so any buffer will do for it."""

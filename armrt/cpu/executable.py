@@ -72,6 +72,6 @@ def build(graph: Graph, machine: Machine, limit: int | None) -> CpuExecutable:
         weights = stored(schedule.constants.values())
     steps = [entry.step for entry in schedule.entries]
     names = [(step.layers[0] if step.layers else step.op, step.op, step.kernel) for step in steps]
-    native = Native(code, weights, names, None, partial(_described, steps, assembler.registers.of_roots, memos))
+    native = Native(code, weights, names, partial(_described, steps, assembler.registers.of_roots, memos))
     memory = Memory(plan.arena_bytes, plan.lower_bound_bytes, weight_bytes)
     return CpuExecutable(native, [step.with_numbers(None) for step in steps], memory, plan.layout, limit)

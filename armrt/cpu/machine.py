@@ -85,7 +85,7 @@ class Machine(Frozen):
     def detect(options: Options) -> Machine:
         target, threads = chosen_target(), options.threads or topology.default_threads()
         engine.prefer_cores(topology.current().preferred_cores)
-        core = topology.design()
+        core = topology.fastest_core()
         schedule = "" if not core.is_in_order else "a55" if engine.can_run("neon_dot") else "a53"
         return Machine(target, threads, *topology.cache_bytes(), options.precision, schedule)
 

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from armrt._kernels.engine import digest_of_bytes
 from armrt._support.log import warn
-from armrt.runtime.cache import Cache, chosen_limit
+from armrt.runtime.cache import chosen_limit
+from armrt.runtime.writable_cache import WritableCache
 
 _NOTES = "notes"
 _MOST_NOTES = 10_000
@@ -23,7 +24,7 @@ class DeviceCache:
     """A note is a small fact, such as the result of tuning a layer. Each load reads them, so they are evicted last."""
 
     def __init__(self, directory: str | Literal[False] | None, identity: str) -> None:
-        self._store, self._identity = Cache(directory or None), identity
+        self._store, self._identity = WritableCache(directory or None), identity
         self.is_writable = directory is not False and chosen_limit() != 0
         """It is until a write fails."""
         self._key = self._store.key() if self.is_writable else None

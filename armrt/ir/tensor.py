@@ -192,6 +192,11 @@ def dtype_name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else dtype.name
 
 
+def plain_type(dtype: DType) -> Any:
+    """What `np.dtype` makes it from again, as data that can be stored."""
+    return dtype.descr if dtype.names else dtype.str
+
+
 def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
     """Refuses a shape too large to index with 32 bits. An axis of size 0 counts as 1."""
     count, most = 1, min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from armrt._support.locks import new_lock
-from armrt._support.records import NamedTuple
 
 if TYPE_CHECKING:
     from armrt.ir.tensor import Array, Shape, Spec
@@ -19,17 +18,28 @@ CARRY_KEY = "_carry"
 _MOST_VARIANTS = 32
 
 
-class Description(NamedTuple):
-    read_specs: Callable[[], Specs]
-    """Gives the inputs and the outputs. It is put off because a program that only calls its model needs neither."""
-    states: Sequence[Array]
-    """What each state holds after a load or a reset."""
-    shapes: Sequence[Shape] | None
-    """The shapes of the inputs and then the states, if the file or the options give them all."""
-    metadata: Mapping[str, Any]
-    read_labels: Callable[[], tuple[str, ...] | None]
-    shares_state: bool
-    """Whether a GPU may update the state in place."""
+class Description:
+    def __init__(
+        self,
+        read_specs: Callable[[], Specs],
+        states: Sequence[Array],
+        shapes: Sequence[Shape] | None,
+        metadata: Mapping[str, Any],
+        read_labels: Callable[[], tuple[str, ...] | None],
+        shares_state: bool = False,
+    ) -> None:
+        self.metadata, self.read_labels = metadata, read_labels
+        self.read_specs = read_specs
+        """Gives the inputs and outputs. It is put off because a program that only calls its model needs neither."""
+        self.states = states
+        """What each state holds after a load or a reset."""
+        self.shapes = shapes
+        """The shapes of the inputs and then the states, if the file or the options give them all."""
+        self.shares_state = shares_state
+        """Whether a GPU may update the state in place."""
+
+    def with_changes(self, **fields: Any) -> Description:
+        return Description(**vars(self) | fields)
 
 
 class Blueprint:

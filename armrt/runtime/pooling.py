@@ -36,6 +36,7 @@ def _pooled(weight: Array) -> Array:
 
 
 def pool_weights(blueprint: Blueprint) -> None:
-    blueprint.variants = tuple(
-        x._replace(weights=list(map(_pooled, x.weights))) if isinstance(x, Native) else x for x in blueprint.variants
-    )
+    """For a blueprint that no model runs yet."""
+    for variant in blueprint.variants:
+        if isinstance(variant, Native):
+            variant.weights = list(map(_pooled, variant.weights))

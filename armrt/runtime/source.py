@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from armrt._kernels.engine import KEY_BYTES, Descriptor, Pages, digest_of_bytes, digest_of_file, read_into
 from armrt._support.limits import LARGEST_FILE_BYTES
 from armrt.errors import InputError, ModelError, UnsupportedError
+
+if TYPE_CHECKING:
+    Result = TypeVar("Result")
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
 _LEAST_BYTES_ON_DISK = 16 << 20
@@ -48,14 +51,11 @@ class Source:
         """The first bytes, without reading the rest."""
         if self._data is not None:
             return bytes(self._data[:count])
-        with self._reading() as (descriptor, _):
-            return os.pread(descriptor, count, 0)
+        return self._from_file(lambda descriptor, _: os.pread(descriptor, count, 0))
 
     def digest(self, key: bytes) -> bytes:
         if self._identity is None and self._data is None:
-            with self._reading() as (descriptor, size):
-                found = digest_of_file(descriptor, size, key)
-            self._identity = key, found
+            self._identity = key, self._from_file(lambda descriptor, size: digest_of_file(descriptor, size, key))
         elif self._identity is None or self._identity[0] != key:
             self._identity = key, digest_of_bytes(self.data, key)
         return self._identity[1]
@@ -75,10 +75,13 @@ class Source:
     def _read(self) -> memoryview:
         from armrt._support import snapshot  # noqa: PLC0415 - a warm start never reads the model
 
-        with self._reading() as (descriptor, size):
+        def copy(descriptor: int, size: int) -> memoryview:
             if size < _LEAST_BYTES_ON_DISK or (data := snapshot.on_disk(descriptor, size)) is None:
                 data = memoryview(Pages(max(size, 1)))
                 data = data[: read_into(data, descriptor, 0)].toreadonly()
+            return data
+
+        data = self._from_file(copy)
         key = self._identity[0] if self._identity else os.urandom(KEY_BYTES)
         found = key, digest_of_bytes(data, key)
         snapshot.drop_pages()
@@ -90,36 +93,36 @@ class Source:
             )
         return data
 
-    @contextmanager
-    def _reading(self) -> Iterator[tuple[int, int]]:
-        """Gives the file's descriptor and size."""
+    def _from_file(self, read: Callable[[int, int], Result]) -> Result:
+        """`read` takes the file's descriptor and size."""
         file = self._file
         assert file is not None
-        with _failures_as_errors(str(self.path)):
+        try:
             before = os.fstat(file.number)
-            yield file.number, min(before.st_size, LARGEST_FILE_BYTES)
+            result = read(file.number, min(before.st_size, LARGEST_FILE_BYTES))
             after = os.fstat(file.number)
+        except (OSError, ValueError) as error:
+            _refuse(str(self.path), error)
         if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
             raise ModelError(f"{self.path} is being written; load it when that has finished")
+        return result
 
 
-@contextmanager
-def _failures_as_errors(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno is None:  # a signal's handler raised it
-            raise
-        is_address = path.startswith(("http:/", "https:/"))
-        raise ModelError(f"cannot read {path}: {'download it first' if is_address else error.strerror}") from error
-    except ValueError as error:
+def _refuse(path: str, error: OSError | ValueError) -> NoReturn:
+    if not isinstance(error, OSError):
         raise ModelError(f"cannot read {path!r:.100}: {error}") from None
+    if error.errno is None:  # a signal's handler raised it
+        raise error
+    is_address = path.startswith(("http:/", "https:/"))
+    raise ModelError(f"cannot read {path}: {'download it first' if is_address else error.strerror}") from error
 
 
 def _open(path: str) -> Descriptor:
-    with _failures_as_errors(path):
+    try:
         _check_file(path)
         return Descriptor(os.open(path, os.O_RDONLY))
+    except (OSError, ValueError) as error:
+        _refuse(path, error)
 
 
 def _check_file(path: str) -> None:

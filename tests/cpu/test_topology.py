@@ -50,7 +50,7 @@ def board(root, clusters, allowed=None, files=()):
                 entry = {"level": level, "type": kind, "size": kib and f"{kib}K", "shared_cpu_list": cpus}
                 files |= {f"{cpu}/cache/index{index}/{name}": value for name, value in entry.items()}
     write(root, files | {"proc/cpuinfo": "\n".join([*paragraphs, "Revision\t: c03114\nModel\t\t: A board"])})
-    return topology.survey(root, frozenset(allowed or range(len(paragraphs))))
+    return topology.Topology(root, frozenset(allowed or range(len(paragraphs))))
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,8 @@ def board(root, clusters, allowed=None, files=()):
 )
 def test_boards(tmp_path, clusters, allowed, name, threads, l1_kib, l2_kib):
     found = board(tmp_path, clusters, allowed)
-    design = found.big_cores[0].design
-    assert (design.name, design.is_in_order, found.threads) == (name, name == "Cortex-A55", threads)
+    core = found.big_cores[0]
+    assert (core.design, core.is_in_order, found.threads) == (name, name == "Cortex-A55", threads)
     assert found.cache_bytes == (l1_kib << 10, l2_kib << 10)
 
 
@@ -89,7 +89,7 @@ WORKER_AFFINITIES = """
 import os, sys, time, numpy as np, armrt
 from armrt._support import topology
 found = topology.current()
-topology.current = lambda: found._replace(big_cores=found.cores[-1:])
+found.big_cores = found.cores[-1:]
 graph, before = armrt.Graph(), set(os.listdir("/proc/self/task"))
 x = graph.input("x", (256, 256))
 graph.output(armrt.ops.matmul(x, x))
@@ -133,7 +133,7 @@ def test_container_quotas(tmp_path, groups, files, threads):
 
 
 def test_a_sandbox_without_proc_or_sys(tmp_path):
-    found = topology.survey(tmp_path, frozenset({0, 1, 2}))
+    found = topology.Topology(tmp_path, frozenset({0, 1, 2}))
     assert (found.threads, *found.cache_bytes) == (3, 32 << 10, 256 << 10)
 
 

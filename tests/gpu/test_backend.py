@@ -17,7 +17,7 @@ from armrt.gpu import tuner
 from armrt.gpu.cache import DeviceCache
 from armrt.gpu.device import open_device
 from armrt.ir.primitives import Conv, Gather
-from armrt.runtime.cache import Cache
+from armrt.runtime.writable_cache import WritableCache
 from support.gpu_cases import MALI, SAME, Case, fake_device, launches
 
 pytestmark = pytest.mark.gpu
@@ -121,7 +121,7 @@ def test_kernels_are_private_and_those_that_others_could_have_written_are_ignore
 
 def test_kernels_count_towards_the_limit_and_the_least_recently_used_go(case, sources, monkeypatch, tmp_path):
     monkeypatch.setenv("ARMRT_CACHE_MIB", "1")
-    store, other = Cache(str(tmp_path)), DeviceCache(str(tmp_path), "another device")
+    store, other = WritableCache(str(tmp_path)), DeviceCache(str(tmp_path), "another device")
     other.write("old", bytes(2**20 - 100))
     case.check(cache_dir=tmp_path)
     assert other.read("old") is None

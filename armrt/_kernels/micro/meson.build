@@ -2,7 +2,7 @@
 # it, the kernels that it does not have itself.
 every_target = ['map_f32', 'map_convert', 'gemm_f32', 'winograd_f32', 'depthwise_f32']
 every_target += ['copy', 'fourier', 'frame', 'normalize', 'pool', 'reduce', 'resize_f32', 'search', 'suppress']
-every_target += ['attention', 'grid_sample', 'rotary']
+every_target += ['attention', 'digest', 'grid_sample', 'rotary']
 every_target += ['gemm_narrow_bf16', 'gemm_narrow_f16']
 integer_products = ['gemm_i8', 'depthwise_i8', 'blockwise', 'blockwise_inputs']
 every_target += integer_products + ['map_i8', 'pool_i8', 'stage_i8']

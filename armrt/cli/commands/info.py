@@ -15,7 +15,7 @@ from armrt.cli.report import Report, table
 from armrt.cpu import machine
 from armrt.gpu import describe_devices
 from armrt.profiling.text import byte_count
-from armrt.runtime.cache import Cache
+from armrt.runtime.writable_cache import WritableCache
 
 SUMMARY = "Show the version, and what armrt finds on this machine: cores, kernels, its disk cache and OpenCL devices."
 EXAMPLES = """
@@ -32,14 +32,14 @@ def execute(arguments: argparse.Namespace) -> Report:
     found = topology.current()
     target, targets, devices = machine.chosen_target(), engine.runnable_targets(), describe_devices()
     l1_bytes, l2_bytes = topology.cache_bytes()
-    cache = Cache(None)
+    cache = WritableCache(None)
     used, limit = cache.size(), cache.limit()
     data = {
         "version": armrt.__version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "machine": platform.machine(),
-        "cores": [{"number": x.number, "design": x.design.name, "big": x in found.big_cores} for x in found.cores],
+        "cores": [{"number": x.number, "design": x.design, "big": x in found.big_cores} for x in found.cores],
         "cpu_quota": found.quota,
         "l1_bytes": l1_bytes,
         "l2_bytes": l2_bytes,
@@ -49,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> Report:
         "disk_cache": {"directory": cache.directory, "bytes": used, "limit_bytes": limit},
         "opencl": devices,
     }
-    designs = Counter(core.design.name for core in found.cores)
+    designs = Counter(core.design for core in found.cores)
     quota = "" if found.quota is None else f", with a quota of {found.quota:g}"
     rows = [
         ("armrt", f"{data['version']} (Python {data['python']}, NumPy {data['numpy']}, {data['machine']})"),
