@@ -8,10 +8,19 @@ project(
 
 python = import('python').find_installation(pure: false)
 
+fs = import('fs')
+
+# The Cython modules that lie outside _kernels, beside the Python that they serve.
+native_helpers = ['_support/interning', '_support/records', 'formats/tflite/flatbuffer', 'ir/walks']
+helper_sources = []
+foreach module : native_helpers
+  helper_sources += module + '.pyx'
+endforeach
+
 install_subdir(
   'armrt',
   install_dir: python.get_install_dir(),
   exclude_directories: ['_kernels'],
-  exclude_files: ['_support/records.pyx'],
+  exclude_files: helper_sources,
 )
 subdir('armrt/_kernels')

@@ -59,7 +59,7 @@ class Step(NamedTuple):
 
     @staticmethod
     def of(node: Node, kernel: str) -> Step:
-        inputs, outputs = (tuple(value.type for value in side) for side in (node.inputs, node.outputs))
+        inputs, outputs = tuple([x.type for x in node.inputs]), tuple([x.type for x in node.outputs])
         return Step(
             node.layers, anchor_of(node.op).name, kernel, inputs, outputs, node.op.multiply_adds(inputs, outputs)
         )

@@ -43,12 +43,14 @@ foreach name, needs : modules
 endforeach
 python.install_sources('__init__.py', subdir: 'armrt/_kernels')
 
-python.extension_module(
-  'records',
-  '../_support/records.pyx',
-  cython_args: cython_args,
-  c_args: c_args,
-  install: true,
-  subdir: 'armrt/_support',
-  kwargs: limited_api,
-)
+foreach module : native_helpers
+  python.extension_module(
+    fs.name(module),
+    '..' / module + '.pyx',
+    cython_args: cython_args,
+    c_args: c_args,
+    install: true,
+    subdir: 'armrt' / fs.parent(module),
+    kwargs: limited_api,
+  )
+endforeach

@@ -108,3 +108,6 @@ def float_forms(bytes packed_channels, int zero_point):
             allow_offsets(&channels, zero_point)
         forms[index] = form_of(&channels, index % TOGETHER, given + 4 * index, zero_point)
     return result
+
+
+include "weight_sums.pxi"

@@ -4,10 +4,16 @@ The standard ones compile source code for each class, which would be a tenth of 
 compiling a model makes and hashes many thousands.
 """
 
-from cpython.object cimport PyObject_GenericSetAttr
+from cpython.object cimport PyObject, PyObject_GenericSetAttr, PyTypeObject
 
 from collections import _tuplegetter
 from copyreg import __newobj__ as new_object
+
+
+cdef extern from "Python.h":
+    ctypedef object (*newfunc)(PyTypeObject *, object, PyObject *)
+    void *PyType_GetSlot(PyTypeObject *, int)
+    const int Py_tp_new
 
 
 cdef declare_fields(cls):
@@ -18,9 +24,8 @@ cdef declare_fields(cls):
     cls._field_defaults = getattr(cls, "_field_defaults", {}) | {name: given[name] for name in own if name in given}
 
 
-cdef tuple in_order(cls, tuple given, dict named):
+cdef tuple in_order(cls, tuple fields, tuple given, dict named):
     """The arguments of a call of `cls`, as a value for each of its fields. It empties `named`."""
-    cdef tuple fields = cls._fields
     if len(given) == len(fields) and not named:
         return given
     defaults = cls._field_defaults
@@ -33,30 +38,37 @@ cdef tuple in_order(cls, tuple given, dict named):
     return given + tuple(rest)
 
 
+cdef tuple changed(cls, tuple values, dict changes):
+    cdef tuple fields = cls._fields
+    values = tuple([changes.pop(fields[index], values[index]) for index in range(len(fields))])
+    return in_order(cls, fields, values, changes)
+
+
 cdef described(record, values):
     fields = [f"{name}={value!r}" for name, value in zip(record._fields, values)]
     return f"{type(record).__name__}({', '.join(fields)})"
 
 
-cdef object new_tuple = tuple.__new__
+cdef new_tuple(type cls, tuple values):
+    """`tuple.__new__(cls, values)`, without its checks."""
+    return (<newfunc>PyType_GetSlot(<PyTypeObject *>tuple, Py_tp_new))(<PyTypeObject *>cls, (values,), NULL)
 
 
 class Fields(tuple):
     __slots__ = ()
 
     def __new__(cls, /, *given, **named):
-        return new_tuple(cls, in_order(cls, given, named))
+        return new_tuple(cls, in_order(cls, cls._fields, given, named))
 
     @classmethod
     def _make(cls, values):
-        return cls(*values)
+        return new_tuple(cls, in_order(cls, cls._fields, tuple(values), {}))
 
     def _asdict(self):
         return dict(zip(self._fields, self))
 
     def _replace(self, /, **changes):
-        values = tuple(map(changes.pop, self._fields, self))
-        return new_tuple(type(self), in_order(type(self), values, changes))
+        return new_tuple(type(self), changed(type(self), <tuple>self, changes))
 
     def __getnewargs__(self):
         return tuple(self)
@@ -88,17 +100,32 @@ cdef class DataclassFields:
         return dataclass(init=False, eq=False, repr=False)(owner).__dataclass_fields__
 
 
-cdef class Attributes:
-    def __init__(self, /, *given, **named):
-        cdef tuple names = type(self)._fields, values = in_order(type(self), given, named)
-        for index in range(len(names)):
-            PyObject_GenericSetAttr(self, names[index], values[index])
+cdef class Comparable:
+    """Instances of one class are equal if their identities are. An identity never changes once it is set."""
+
+    cdef public tuple _identity
+    cdef Py_hash_t hashed
 
     def __eq__(self, other):
-        return type(other) is type(self) and other.__dict__ == self.__dict__
+        return type(other) is type(self) and (<Comparable>other)._identity == self._identity
 
     def __hash__(self):
-        return hash((type(self), tuple(self.__dict__.values())))
+        if not self.hashed:
+            self.hashed = hash((type(self), self._identity))
+        return self.hashed
+
+
+cdef class Attributes(Comparable):
+    """Its identity is the values of its fields."""
+
+    def __init__(self, /, *given, **named):
+        cdef tuple names = type(self)._fields
+        self._identity = in_order(type(self), names, given, named)
+        for index in range(len(names)):
+            PyObject_GenericSetAttr(self, names[index], self._identity[index])
+
+    def __setstate__(self, state):
+        self.__init__(*[state[name] for name in self._fields])
 
 
 class Frozen(Attributes):
@@ -119,10 +146,9 @@ class Frozen(Attributes):
         return new_object, (type(self),), vars(self)
 
     def __repr__(self):
-        return described(self, vars(self).values())
+        return described(self, self._identity)
 
 
-def replace(record, /, **changes):
+def replace(Attributes record, /, **changes):
     """As in `dataclasses`."""
-    own = vars(record)
-    return type(record)(*[changes.pop(name, own[name]) for name in record._fields], **changes)
+    return type(record)(*changed(type(record), record._identity, changes))

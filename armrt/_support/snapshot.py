@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import ref
 
@@ -22,10 +23,11 @@ def on_disk(descriptor: int, size: int) -> memoryview | None:
     Unlike a copy in memory, its pages can be dropped as compiling goes on. /tmp will not do, as it is often in memory.
     """
     import mmap
-    import tempfile
 
+    path = os.path.join(os.environ.get("TMPDIR") or "/var/tmp", f"armrt-{os.urandom(8).hex()}")
     try:
-        with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or "/var/tmp") as copy:
+        with open(path, "xb+", opener=partial(os.open, mode=0o600)) as copy:  # `tempfile` is slow to import
+            os.unlink(path)
             done = 0
             while done < size and (count := os.sendfile(copy.fileno(), descriptor, done, size - done)):
                 done += count

@@ -6,9 +6,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from armrt.ir import primitives
 from armrt.ir.graph import Node, Value
-from armrt.ir.primitives import Attention, BlockGather, BlockMatMul, Rotary
-from armrt.passes import attention, caches, rotary
+from armrt.ir.primitives import Attention, Rotary
+from armrt.passes import attention, rotary
 from armrt.passes.rewrite import Rule, Uses, rule
 
 
@@ -26,7 +27,7 @@ def _spell_rotary(op: Rotary, node: Node, uses: Uses) -> Value:
     return rotary_steps(op, *node.inputs)
 
 
-def _on_floats(op: BlockGather | BlockMatMul, node: Node, uses: Uses) -> Value:
+def _on_floats(op: primitives.BlockGather | primitives.BlockMatMul, node: Node, uses: Uses) -> Value:
     return op.on_floats(*node.inputs)
 
 
@@ -35,10 +36,14 @@ def fusion_rules(backends: Sequence[str], carries: bool = False) -> list[Rule]:
 
     Block-quantized weights are several times larger as floats, so they stay on the CPU if that was chosen at all.
     """
-    appending = list(caches.RULES) if carries else []
+    appending: Sequence[Rule] = ()
+    if carries:
+        from armrt.passes import caches
+
+        appending = caches.RULES
     if backends[0] == "cpu":
         return [*appending, *rotary.RULES, attention.fuse]
     if backends[0] == "reference":
-        return appending
-    widening = [] if "cpu" in backends else [Rule(BlockGather, _on_floats), Rule(BlockMatMul, _on_floats)]
-    return [*appending, _spell_attention, _spell_rotary, *widening]
+        return list(appending)
+    widened = [] if "cpu" in backends else [primitives.BlockGather, primitives.BlockMatMul]
+    return [*appending, _spell_attention, _spell_rotary, *(Rule(op_type, _on_floats) for op_type in widened)]

@@ -49,7 +49,7 @@ class Registers:
         return self.computed[size]
 
     def of_all(self, sizes: Iterable[Any]) -> list[int]:
-        return [self.of(size) for size in sizes]
+        return [self._static.get(size) or self.of(size) for size in sizes]
 
     def define(self, root: Size) -> int:
         return self.of_roots[root] if root in self.of_roots else self.of_roots.setdefault(root, self.new())

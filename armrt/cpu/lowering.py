@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from armrt._kernels.engine import KERNELS
+from armrt._support.collector import memoized
 from armrt._support.records import Frozen, NamedTuple
 from armrt.backend import Step
 from armrt.cpu.machine import Machine
@@ -25,8 +26,8 @@ from armrt.ir.graph import Node, Op, Value, constant
 from armrt.ir.primitives import ConvTranspose, Fused, Map, convert
 from armrt.ir.primitives.elementwise import anchor_of
 from armrt.ir.primitives.window import Window
-from armrt.ir.sizes import Size
 from armrt.ir.tensor import FLOAT32, Shape, TensorType, dtype_name
+from armrt.ir.walks import numbers_like
 from armrt.passes.rewrite import Replacement, SomeOp
 
 ABSENT = constant(np.empty(0, np.uint8))
@@ -65,26 +66,26 @@ def launch(
 ) -> Launch:
     """A step of the kernel of this name in _kernels/kernels.pxi. Any of its `Settings` may be a dynamic size."""
     number, fields = KERNELS[kernel]
-    words = [*_flattened(settings, fields), *listed]
-    return Launch(number, tuple([x if isinstance(x, Size) else int(x) for x in words]), description, outputs, **options)
-
-
-def _flattened(given: Any, fields: Any) -> list[int]:
-    """The settings in the order of their struct, which has these fields."""
-    assert len(given) == len(fields), f"the settings are {fields}, not {given}"
-    words: list[int] = []
-    for key, field in fields.items() if isinstance(fields, dict) else enumerate(fields):
-        words += [given[key]] if type(field) is int else _flattened(given[key], field)
-    return words
+    more = list(listed)
+    words = *numbers_like(settings, fields), *numbers_like(more, [0] * len(more))
+    return Launch(number, words, description, outputs, **options)
 
 
 def window_axes(op: Window, space: Shape, window: Shape) -> dict[str, dict[str, int]]:
     """The settings `down` and `across` of a 2-D window, each an `Axis` of loops/step.pxd."""
-    fields = ("size", "positions", "window", "stride", "dilation", "before", "after")
-    axes = zip(
-        space, op.positions(space, window), window, op.strides, op.dilations, *zip(*op.pads, strict=True), strict=True
-    )
-    return {name: dict(zip(fields, axis, strict=True)) for name, axis in zip(("down", "across"), axes, strict=True)}
+    positions = op.positions(space, window)
+    return {
+        name: {
+            "size": space[axis],
+            "positions": positions[axis],
+            "window": window[axis],
+            "stride": op.strides[axis],
+            "dilation": op.dilations[axis],
+            "before": op.pads[axis][0],
+            "after": op.pads[axis][1],
+        }
+        for axis, name in enumerate(("down", "across"))
+    }
 
 
 class EpilogueMap(NamedTuple):
@@ -165,9 +166,10 @@ def _import_families(op_name: str, kinds: frozenset[str] = frozenset()) -> None:
         import_module(f"armrt.cpu.operators.{family}")
 
 
-def _lowerings(op_type: type[Op], inputs: Sequence[Value]) -> list[Lowering[Any]]:
+@memoized
+def _lowerings(op_type: type[Op], kinds: frozenset[str]) -> list[Lowering[Any]]:
     """The highest priority first. Ties go by the name of the module, as the order of imports varies."""
-    _import_families(op_type.__name__, frozenset(["quantized" if x.quant else dtype_name(x.dtype) for x in inputs]))
+    _import_families(op_type.__name__, kinds)
     ranked = sorted(_LOWERINGS.get(op_type, ()), key=lambda entry: (-entry[0], entry[1].__module__))
     return [lowering for _, lowering in ranked]
 
@@ -199,7 +201,8 @@ def lowered(node: Node, machine: Machine) -> Sequence[Value]:
     """The outputs of `node`, rebuilt by the first lowering that takes it."""
     op, inputs, stages = _unfused(node.op, node.inputs)
     outputs = op.output_types(inputs) if stages else [x.type for x in node.outputs]
-    for lowering in _lowerings(type(op), inputs):
+    kinds = frozenset(["quantized" if x.quant else dtype_name(x.dtype) for x in inputs])
+    for lowering in _lowerings(type(op), kinds):
         layer = Layer(inputs, outputs, list(stages), machine)
         if (result := lowering(op, layer)) is not None:
             results = [result] if isinstance(result, Value) else result

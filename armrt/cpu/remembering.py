@@ -21,8 +21,8 @@ class _Memo:
     __slots__ = ("__weakref__", "key", "result")
     key: Hashable
 
-    def __init__(self, result: object) -> None:
-        self.result = result
+    def __init__(self, function: Callable[..., object], arguments: tuple[Hashable, ...]) -> None:
+        self.result = function(*arguments)
 
 
 _known: Interned[_Memo] = Interned()
@@ -46,10 +46,7 @@ def remembered(function: Function) -> Function:
     @wraps(function)
     def recall(*arguments: Hashable) -> object:
         key = (function, *[(x.type, x.constant or x) if isinstance(x, Value) else x for x in arguments])
-        memo = _known.get(key)
-        if memo is None:
-            memo = _known.add(key, _Memo(function(*arguments)))
-        _used.get().add(memo)
+        _used.get().add(memo := _known.item(key, _Memo, function, arguments))
         return memo.result
 
     return cast("Function", recall)

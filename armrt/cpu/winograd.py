@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt._support.records import NamedTuple
 from armrt.cpu.epilogue import Epilogue
 from armrt.cpu.gemm import padded_to
 from armrt.cpu.lowering import Layer, launch, window_axes
 from armrt.cpu.machine import Machine, MicroKernel, divide_up, round_up
+from armrt.cpu.weights import room
 from armrt.ir.graph import Op, Value, constant
-from armrt.ir.primitives import Conv, Reshape, Transpose, convert
+from armrt.ir.primitives import Conv, Reshape, Transpose
 from armrt.ir.sizes import typical
 from armrt.ir.tensor import FLOAT16, FLOAT32, INT16, INT32, Array, DType, Shape, TensorType
 
 _BLOCK_COLUMNS = 32
-_COLUMNS_AT_ONCE = 512
 _LEAST_ROWS = 4  # a product of fewer waits on its loads
 _LEAST_GAIN = 1.05  # worth the larger weights
 
 
-def _interpolating(*points: float) -> Array:
-    """Each point's share of a filter's three taps, for interpolation at these points and at infinity."""
-    rows = [np.power(point, range(3)) / math.prod(point - x for x in points if x != point) for point in points]
-    return np.array([*rows, [0, 0, 1]])
+class _Tile(NamedTuple):
+    """Interpolation at these points and at infinity. Each of those may have a factor."""
+
+    points: tuple[float, ...]
+    factors: tuple[int, ...] = (1,)
+
+    def transform(self) -> Array:
+        """Each point's share of a filter's three taps."""
+        rows = [np.power(a, range(3)) / math.prod(a - b for b in self.points if b != a) for a in self.points]
+        return np.asarray(np.array([*rows, [0, 0, 1]]) * np.array(self.factors)[:, None])
 
 
 class _Arithmetic(NamedTuple):
@@ -36,8 +42,8 @@ class _Arithmetic(NamedTuple):
     name: str
     points: DType
     sums: DType
-    transforms: dict[int, Array]
-    """The transforms of the filters, by tile size. They match the micro-kernels."""
+    tiles: dict[int, _Tile]
+    """By size. They match the micro-kernels."""
     least_channels: int = 8
     transform_cost: float = 7
     """For each point and channel."""
@@ -46,10 +52,10 @@ class _Arithmetic(NamedTuple):
     """For each transformed weight that must come from memory, because the weights do not stay in cache."""
 
 
-_SMALL_TILE = _interpolating(0, 1, -1) * [[-1], [1], [1], [1]]
-_LARGE_TILE = _interpolating(0, 1, -1, 2, -2)
-_LARGE_HALF_TILE = _interpolating(0, 0.75, -0.75, 1.5, -1.5)
-_WHOLE_TILE = np.rint(_LARGE_TILE * [[24], [24], [24], [24], [24], [12]])
+_SMALL_TILE = _Tile((0, 1, -1), (-1, 1, 1, 1))
+_LARGE_TILE = _Tile((0, 1, -1, 2, -2))
+_LARGE_HALF_TILE = _Tile((0, 0.75, -0.75, 1.5, -1.5))
+_WHOLE_TILE = _Tile(_LARGE_TILE.points, (24, 24, 24, 24, 24, 12))
 FLOATS = {
     FLOAT32: _Arithmetic("f32", FLOAT32, FLOAT32, {2: _SMALL_TILE, 4: _LARGE_TILE}),
     FLOAT16: _Arithmetic("f16", FLOAT16, FLOAT16, {2: _SMALL_TILE, 4: _LARGE_HALF_TILE}, transform_cost=10),
@@ -81,34 +87,49 @@ def tile_size(op: Conv, layer: Layer, arithmetic: _Arithmetic) -> int | None:
         return points * max(_tiles(op, output, size), _LEAST_ROWS) * work + fetching(points * matrix * itemsize)
 
     direct = 9 * max(math.prod(output[:3]), _LEAST_ROWS) * matrix * arithmetic.direct_cost
-    size = min(arithmetic.transforms, key=cost)
+    size = min(arithmetic.tiles, key=cost)
     return size if cost(size) * _LEAST_GAIN < direct + fetching(9 * matrix * layer.inputs[0].dtype.itemsize) else None
 
 
 class _Transform(Op):
-    """A matrix times each of a stack of others, a few columns at a time, so that their float64 forms stay in cache."""
+    """Transforms [blocks, panels, 3, 3, ...] to [blocks, points, panels, elements].
+
+    It takes a panel at a time, so that the float64 forms stay in cache.
+    """
+
+    tile: _Tile
+    dtype: DType
+    on_stored = True
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
-        (rows, _), (count, _, columns) = inputs[0].shape, inputs[1].shape
-        return [TensorType((count, rows, columns))]
+        blocks, panels, _, _, *panel = inputs[0].shape
+        return [TensorType((blocks, (len(self.tile.points) + 1) ** 2, panels, math.prod(panel)), self.dtype)]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        matrix, stack = inputs[0].astype(np.float64), inputs[1]
-        results = np.empty((len(stack), len(matrix), stack.shape[2]), FLOAT32)
-        for index, first in product(range(len(stack)), range(0, stack.shape[2], _COLUMNS_AT_ONCE)):
-            part = np.s_[index, :, first : first + _COLUMNS_AT_ONCE]
-            results[part] = matrix @ stack[part].astype(np.float64)
+        (taps,), matrix = inputs, _both_ways(self.tile)
+        (packed,) = self.infer([TensorType(taps.shape)])
+        results = room(packed.nbytes).view(self.dtype).reshape(packed.shape)
+        with np.errstate(all="ignore"):
+            for block, panel in np.ndindex(taps.shape[:2]):
+                results[block, :, panel] = matrix @ np.array(taps[block, panel], np.float64, order="C").reshape(9, -1)
         return [results]
 
 
-def _packed(weights: Value, transform: Array, kernel: MicroKernel, block: int) -> Value:
-    """For each block of outputs and each point, column by column, the panels of micro/gemm.h. They are float32."""
+@memoized
+def _both_ways(tile: _Tile) -> Array:
+    """The transform of a filter's nine taps."""
+    return np.kron(transform := tile.transform(), transform)
+
+
+def _packed(weights: Value, transform: _Transform, kernel: MicroKernel, block: int) -> Value:
+    """For each block of outputs and each point, column by column, the panels of micro/gemm.h."""
     outputs, _, _, channels = weights.shape
     blocks = divide_up(outputs, block)
     taps = padded_to(Transpose((2, 1, 3, 0))(weights), (3, 3, channels, blocks * block))
-    taps = Reshape((9, channels // kernel.depth, kernel.depth, blocks, block // kernel.columns, kernel.columns))(taps)
-    taps = Reshape((blocks, 9, block * channels))(Transpose((3, 0, 4, 1, 5, 2))(taps))
-    return _Transform()(constant(np.kron(transform, transform), np.float32), taps)
+    taps = Reshape((3, 3, channels // kernel.depth, kernel.depth, blocks, block // kernel.columns, kernel.columns))(
+        taps
+    )
+    return transform(Transpose((4, 5, 0, 1, 2, 6, 3))(taps))
 
 
 class Operands(NamedTuple):
@@ -150,7 +171,7 @@ def launch_tiles(op: Conv, operands: Operands, arithmetic: _Arithmetic, size: in
     }
     inputs = (
         x,
-        convert(_packed(weights, arithmetic.transforms[size], multiply, block), arithmetic.points),
+        _packed(weights, _Transform(arithmetic.tiles[size], arithmetic.points), multiply, block),
         column_data,
         parameters,
         Epilogue().bounds,

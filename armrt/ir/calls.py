@@ -11,13 +11,14 @@ from typing import Any
 
 from armrt._support.budget import count_layers
 from armrt._support.records import Frozen, replace
-from armrt.errors import Error, require
+from armrt.errors import Error, InputError, require
 from armrt.ir.graph import Graph, Node, NotYetKnown, Op, Value, graph_of, label
 from armrt.ir.primitives import convert
 from armrt.ir.primitives.effects import Check, ReadSizes
 from armrt.ir.scope import Scope, current, sizes_of
 from armrt.ir.sizes import Numbers, bind, is_dynamic, same_shape, substituted
 from armrt.ir.tensor import Spec
+from armrt.ir.walks import replace_leaves
 
 Layer = Callable[..., Value | Sequence[Value]]
 
@@ -26,15 +27,6 @@ class Slot(Frozen):
     """Stands for the call's input of this index, among its arguments."""
 
     index: int
-
-
-def replace_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
-    """Maps over whatever is nested in lists, tuples and dicts."""
-    if type(tree) in (list, tuple):
-        return type(tree)([replace_leaves(item, change) for item in tree])
-    if type(tree) is dict:
-        return {key: replace_leaves(item, change) for key, item in tree.items()}
-    return change(tree)
 
 
 class Call(Op, eq=False):
@@ -50,9 +42,7 @@ class Call(Op, eq=False):
     options: Mapping[str, Any]
 
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
-        arguments, options = replace_leaves(
-            (self.arguments, self.options), lambda leaf: inputs[leaf.index] if type(leaf) is Slot else leaf
-        )
+        arguments, options = replace_leaves((self.arguments, self.options), lambda slot: inputs[slot.index], Slot)
         result = self.function(*arguments, **options)
         return (result,) if isinstance(result, Value) else tuple(result)
 
@@ -72,13 +62,11 @@ def defer(
     """
     inputs: list[Value] = []
 
-    def to_slot(leaf: object) -> object:
-        if not isinstance(leaf, Value):
-            return leaf
+    def to_slot(leaf: Value) -> Slot:
         inputs.append(leaf)
         return Slot(len(inputs) - 1)
 
-    call = Call(layer, function, *replace_leaves((tuple(arguments), dict(options)), to_slot))
+    call = Call(layer, function, *replace_leaves((tuple(arguments), dict(options)), to_slot, Value))
     return Node(call, inputs, outputs, (name,)).outputs
 
 
@@ -119,7 +107,8 @@ def replay(node: Node, inputs: Sequence[Value], op: Op) -> list[Value]:
     outer, scope.layer = scope.layer, node.layers[0] if node.layers else scope.layer
     try:
         results = op.apply(*inputs)
-        require(len(results) >= len(node.outputs), f"it has {len(results)} results, not {len(node.outputs)}")
+        if len(results) < len(node.outputs):
+            raise InputError(f"it has {len(results)} results, not {len(node.outputs)}")
         outputs = [_as_declared(result, old.declared) for result, old in zip(results, node.outputs, strict=False)]
     except Error as error:
         if node.layers and not isinstance(error, NotYetKnown):

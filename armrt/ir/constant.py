@@ -8,6 +8,7 @@ weights already packed, without computing or even reading them again.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _LARGEST_TABLE_BYTES = 1 << 16  # the most that a table may take if a lowering c
 _DEEPEST_LAZY = 8  # bounds the recursion, and the work repeated where lazy constants share parts
 
 _interned: Interned[Constant] = Interned()
+_depth_of, _stored_of = attrgetter("_depth"), attrgetter("_stored")
 
 
 def foreign_owner(array: Array) -> object:
@@ -50,11 +52,11 @@ class Constant:
         self.function, self.arguments, self.sources = function, arguments, sources
         self._stored = stored
         """How many elements of real data are behind it."""
-        self._depth: int = 1 + max([source._depth for source in sources]) if sources else 0
+        self._depth: int = 1 + max(map(_depth_of, sources)) if sources else 0
 
     def array(self) -> Array:
         """The data, perhaps computed anew. It may be strided; never write to it."""
-        return self.function(*self.arguments, *[source.array() for source in self.sources])
+        return self.function(*self.arguments, *map(Constant.array, self.sources))
 
     @staticmethod
     def of(array: Array) -> Constant:
@@ -62,7 +64,7 @@ class Constant:
         if array.nbytes > SMALL_BYTES and (array.nbytes > _LARGEST_TABLE_BYTES or foreign_owner(array) is not None):
             return Constant(np.asarray, (array,), stored=array.size)
         key = (array.shape, array.dtype, array.tobytes())
-        return _interned.get(key) or _interned.add(key, Constant(np.ndarray, key, stored=array.size))
+        return _interned.item(key, Constant, np.ndarray, key, (), array.size)
 
     @staticmethod
     def derived(
@@ -73,13 +75,13 @@ class Constant:
         work: int,
     ) -> Constant:
         """The function must be pure. `work` is in elements."""
-        made = Constant(function, arguments, sources, sum([source._stored for source in set(sources)]))
-        check_folding(work, made._stored)
+        stored = sum(map(_stored_of, set(sources)))
+        check_folding(work, stored)
         if nbytes <= SMALL_BYTES:
-            return Constant.of(made.array())
-        key = (function, arguments, sources)
-        if found := _interned.get(key):
-            return found
-        if made._depth > _DEEPEST_LAZY:
-            made = Constant(np.asarray, (array := made.array(),), stored=array.size)
-        return _interned.add(key, made)
+            return Constant.of(function(*arguments, *map(Constant.array, sources)))
+        return _interned.item((function, arguments, sources), _shallow, function, arguments, sources, stored)
+
+
+def _shallow(*fields: Any) -> Constant:
+    made = Constant(*fields)
+    return made if made._depth <= _DEEPEST_LAZY else Constant(np.asarray, (array := made.array(),), stored=array.size)

@@ -7,6 +7,7 @@ What no output needs is not part of it, and an operator on constants folds as it
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol
 
 import numpy as np
@@ -17,11 +18,13 @@ from armrt.errors import Error, InputError
 from armrt.ir.constant import Constant
 from armrt.ir.sizes import ASSUMPTIONS, Assumptions, Numbers, Size, at_least, is_dynamic, roots_in, substituted
 from armrt.ir.tensor import Array, Quant, Spec, TensorType, check_type
+from armrt.ir.walks import nodes_between as nodes_between
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
 _SNAKE_CASE = {code: f"_{chr(code).lower()}" for code in range(ord("A"), ord("Z") + 1)}
+_type_of, _constant_of = attrgetter("type"), attrgetter("constant")
 _MULTIPLY_ADDS_PER_ELEMENT = 64  # roughly what NumPy does in the time that it takes to fold one element
 
 
@@ -124,7 +127,7 @@ class Node:
     ) -> None:
         self.op = op
         self.inputs = tuple(inputs)
-        self.outputs = tuple([new_value(tensor, self) for tensor in outputs])
+        self.outputs = tuple([Value(x, self) if isinstance(x, TensorType) else DeferredValue(x, self) for x in outputs])
         self.layers = layers
 
     def evaluate(self, arrays: Sequence[Array]) -> list[Array]:
@@ -155,13 +158,13 @@ class Op(Frozen):
     @property
     def is_dynamic(self) -> bool:
         """Whether a field holds a dynamic size."""
-        return is_dynamic(tuple(vars(self).values()))
+        return is_dynamic(self._identity)
 
     @property
     def roots(self) -> frozenset[Size]:
         """The roots that must have values before it runs."""
         inner = (graph.roots for graph in self.graphs)
-        return roots_in(tuple(vars(self).values())).union(*inner).difference(self.new_roots)
+        return roots_in(self._identity).union(*inner).difference(self.new_roots)
 
     @property
     def new_roots(self) -> tuple[Size, ...]:
@@ -177,12 +180,12 @@ class Op(Frozen):
         """The same operator with `numbers` in place of roots. Its graphs stay as they are."""
         if not self.is_dynamic:
             return self
-        return type(self)(**{name: substituted(field, numbers) for name, field in vars(self).items()})
+        return type(self)(*substituted(self._identity, numbers))
 
     @property
     def graphs(self) -> list[Graph]:
         """The graphs that it runs."""
-        return [field for field in vars(self).values() if isinstance(field, Graph)]
+        return [field for field in self._identity if isinstance(field, Graph)]
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         """The types of the outputs. Raises `InputError` for whatever a kernel could not survive."""
@@ -212,7 +215,7 @@ class Op(Frozen):
 
     def output_types(self, inputs: Sequence[Value]) -> Sequence[TensorType]:
         """The types that `apply` would give, without adding a node."""
-        return _checked_outputs(self, tuple([x.type for x in inputs]))
+        return _checked_outputs(self, tuple(map(_type_of, inputs)))
 
     def infer_as_part(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         """`infer`, from that of an operator which contains this one. What it requires becomes the other's."""
@@ -221,16 +224,16 @@ class Op(Frozen):
 
     def apply(self, *inputs: Value) -> tuple[Value, ...]:
         """Adds a node, or folds it if its inputs are constants."""
-        types = tuple([value.type for value in inputs])
-        outputs, sources = _checked_outputs(self, types), tuple([x.constant for x in inputs if x.constant])
-        if not self.folds or len(sources) < len(inputs) or self.is_dynamic:
+        types, sources = tuple(map(_type_of, inputs)), tuple(map(_constant_of, inputs))
+        outputs = _checked_outputs(self, types)
+        if None in sources or not self.folds or self.is_dynamic:
             node, builder = Node(self, inputs, outputs), _builder()
             return builder.add(node) if builder else node.outputs
-        work, typed = self.effort(types, outputs), (self, types, tuple(outputs))
-        return tuple(
-            Value(tensor, None, Constant.derived(_folded, (*typed, index), sources, tensor.nbytes, work))
-            for index, tensor in enumerate(outputs)
-        )
+        results, work = [], self.effort(types, outputs)
+        for index, tensor in enumerate(outputs):
+            folded = Constant.derived(_folded, (self, types, outputs, index), sources, tensor.nbytes, work)
+            results.append(Value(tensor, None, folded))
+        return tuple(results)
 
     def __call__(self, *inputs: Value) -> Value:
         """`apply`, for an operator with one output."""
@@ -259,7 +262,7 @@ def _inferred(op: Op, inputs: tuple[TensorType, ...]) -> tuple[Sequence[TensorTy
     """The types of the outputs, and the conditions on dynamic sizes, if there are any."""
     builder, token = _builder(), ASSUMPTIONS.set(inference := _Inference())
     try:
-        return [check_type(tensor) for tensor in op.infer(inputs)], inference if inference.conditions else None
+        return tuple(map(check_type, op.infer(inputs))), inference if inference.conditions else None
     except InputError as error:
         refusal = OperandError(f"{op.name} of {', '.join(map(str, inputs))}: {error}")
         refusal.problem = str(error)
@@ -340,32 +343,6 @@ def graph_of(inputs: Iterable[Value], outputs: Iterable[Value], effects: Iterabl
     graph.input_names = [f"input_{index}" for index in range(len(graph.inputs))]
     graph.output_names = [f"output_{index}" for index in range(len(graph.outputs))]
     return graph
-
-
-def nodes_between(inputs: Iterable[Value], outputs: Sequence[Value], effects: Sequence[Node] = ()) -> list[Node]:
-    """The nodes that lead from `inputs` to each effect and then to `outputs`, in a depth-first topological order."""
-    given = set(inputs)
-    order: list[Node] = []
-    seen: set[Node] = set()
-    for effect in (*effects, None):
-        if effect in seen:
-            continue
-        path = [effect] if effect else []
-        seen.update(path)
-        unvisited = [iter(effect.inputs if effect else outputs)]  # the values that are left, for each node on the path
-        while unvisited:
-            for value in unvisited[-1]:
-                node = value.node
-                if node is not None and node not in seen and value not in given:
-                    seen.add(node)
-                    path.append(node)
-                    unvisited.append(iter(node.inputs))
-                    break
-            else:
-                unvisited.pop()
-                if path:
-                    order.append(path.pop())
-    return order
 
 
 def label(values: Iterable[Value], layers: tuple[str, ...]) -> None:

@@ -29,6 +29,9 @@ import numpy as np
 from armrt._support.collector import memoized
 from armrt._support.records import NamedTuple
 from armrt.errors import UnsupportedError
+from armrt.ir.walks import Symbol
+from armrt.ir.walks import is_dynamic as is_dynamic
+from armrt.ir.walks import typical as typical
 
 Monomial = tuple["Size", ...]
 """A product of sizes that are not sums, the oldest first."""
@@ -245,7 +248,7 @@ def ratio(numerator: Any, denominator: Any, scale: float = 1.0, shift: float = 0
     return result if is_dynamic(result) else float(result)
 
 
-class Size:
+class Size(Symbol):
     """An integer that depends on the roots. It lies from `low` to `high`, and is `typical` when they are."""
 
     __slots__ = ("_family", "_name", "high", "key", "kind", "low", "operands", "roots", "serial", "terms", "typical")
@@ -591,27 +594,10 @@ def _is_kind(x: Any, kind: str) -> bool:
     return type(x) is Size and x.kind == kind
 
 
-def is_dynamic(tree: object) -> bool:
-    """Whether there is a `Size` in these nested tuples."""
-    if not isinstance(tree, tuple):
-        return type(tree) is Size
-    for item in tree:  # noqa: SIM110 - every operator asks this, and a generator would take twice as long
-        if type(item) is not int and is_dynamic(item):
-            return True
-    return False
-
-
 def roots_in(tree: object) -> frozenset[Size]:
     if isinstance(tree, tuple):
         return _NO_ROOTS.union(*[roots_in(item) for item in tree if type(item) is not int])
     return tree.roots if type(tree) is Size else _NO_ROOTS
-
-
-def typical(tree: Any) -> Any:
-    """Nested tuples, with each size at its typical value."""
-    if type(tree) is tuple:
-        return tuple([item if type(item) is int else typical(item) for item in tree])
-    return tree.typical if type(tree) is Size else tree
 
 
 def bind(numbers: Numbers, shape: Sequence[Any], actual: Sequence[Any]) -> None:

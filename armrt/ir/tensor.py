@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armrt._support.limits import LARGEST_BYTES, LONGEST_SIDE, MOST_AXES, MOST_ELEMENTS
-from armrt._support.records import NamedTuple
+from armrt._support.records import Comparable, NamedTuple
 from armrt.errors import InputError, require
+from armrt.ir.walks import plain_count
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -48,14 +49,14 @@ def _frozen(numbers: Array, shape: Shape) -> tuple[bytes, Array]:
     return data, np.frombuffer(data, numbers.dtype)
 
 
-class Quant:
+class Quant(Comparable):
     """An affine quantization: `float = scale * (quantized - zero_point)`.
 
     For a whole tensor, `scale` and `zero_point` are 0-d arrays and `axis` is None.
     Otherwise each has one entry for every index along `axis`.
     """
 
-    __slots__ = ("_identity", "axis", "scale", "zero_point")
+    __slots__ = ("axis", "scale", "zero_point")
 
     def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
         scales, zero_points = np.asarray(scale, np.float32), np.asarray(zero_point, np.int32)
@@ -75,11 +76,15 @@ class Quant:
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
         return self.scale.reshape(shape), self.zero_point.reshape(shape)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quant) and self._identity == other._identity
+    def _moved_to(self, axis: int) -> Quant:
+        """The same scales along another axis. They need no second check."""
+        moved = Quant.__new__(Quant)
+        moved.scale, moved.zero_point, moved.axis = self.scale, self.zero_point, axis
+        moved._identity = (*self._identity[:-1], axis)
+        return moved
 
-    def __hash__(self) -> int:
-        return hash(self._identity)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Quant, (self.scale, self.zero_point, self.axis)
 
     def __repr__(self) -> str:
         if self.axis is None:
@@ -199,6 +204,8 @@ def plain_type(dtype: DType) -> Any:
 
 def check_size(shape: Iterable[int], itemsize: int = 4) -> None:
     """Refuses a shape too large to index with 32 bits. An axis of size 0 counts as 1."""
+    if plain_count(shape := tuple(shape)) < _PLAINLY_FEW:
+        return
     count, most = 1, min(MOST_ELEMENTS, LARGEST_BYTES // itemsize)
     for size in shape:
         if type(size) is not int or size:
@@ -217,29 +224,21 @@ def check_rank(rank: int) -> None:
         raise InputError(f"a tensor would pass the limit of {MOST_AXES} axes")
 
 
-def _is_small(shape: Shape) -> bool:
-    """Whether it is static and plainly within every limit, as nearly all are."""
-    count = 1
-    for size in shape:
-        if type(size) is not int or size <= 0:
-            return False
-        count *= size
-    return count < _PLAINLY_FEW and len(shape) <= MOST_AXES
-
-
 def check_type(tensor: TensorType) -> TensorType:
     """Returns `tensor`, having checked that its parts are offered and agree with each other."""
     shape, dtype, quant = tensor
     if dtype not in _OFFERED:
         require(False, f"the element type {dtype} is none of {', '.join(map(dtype_name, DTYPES))}")
-    if not _is_small(shape):
+    if plain_count(shape) >= _PLAINLY_FEW or len(shape) > MOST_AXES:
         for size in shape:
             require(size >= 0, "a dimension is negative")
         check_rank(len(shape))
         check_size(shape, dtype.itemsize)
     if quant is not None:
-        require(isinstance(quant, Quant), "a quantization is given as armrt.Quant(scale, zero_point)")
-        require(dtype.kind in "iu", "only integers can be quantized")
+        if not isinstance(quant, Quant):
+            raise InputError("a quantization is given as armrt.Quant(scale, zero_point)")
+        if dtype.kind not in "iu":
+            raise InputError("only integers can be quantized")
         if quant.axis is not None and shape[quant.axis : quant.axis + 1] != quant.scale.shape:
             require(False, f"{quant.scale.size} scales do not fit axis {quant.axis} of {list(shape)}")
     return tensor

@@ -11,10 +11,11 @@ from numpy.typing import DTypeLike
 from armrt import layers
 from armrt._support.locks import cached_property
 from armrt.errors import InputError, require
-from armrt.ir.calls import Layer, replace_leaves
+from armrt.ir.calls import Layer
 from armrt.ir.graph import Value
 from armrt.ir.scope import sizes_of
 from armrt.ir.tensor import TensorType
+from armrt.ir.walks import replace_leaves
 from armrt.layers.parameters import Parameter
 
 Arguments = Mapping[str, Any]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from armrt import layers
 from armrt.errors import require
 from armrt.ir.graph import Value
 from armrt.ir.primitives import ArgReduce, CumSum, Reduce, Softmax, TopK, convert
@@ -12,7 +13,6 @@ from armrt.ir.tensor import BOOL, INT64, DType
 from armrt.layers.arithmetic import mul
 from armrt.layers.movement import move_axis, squeeze
 from armrt.layers.operands import Ints, axes_of, axis_of, movable
-from armrt.layers.padding import pad
 from armrt.layers.slicing import reverse
 
 Reduction = Literal["sum", "mean", "product", "min", "max", "any", "all"]
@@ -60,7 +60,7 @@ def cumsum(x: Value, axis: int, *, exclusive: bool = False, backwards: bool = Fa
         return reverse(cumsum(reverse(x, axis), axis, exclusive=exclusive), axis)
     if exclusive:
         shift = minimum(x.shape[axis], 1)
-        x = pad(x, [(shift, -shift) if other == axis else (0, 0) for other in range(x.rank)])
+        x = layers.pad(x, [(shift, -shift) if other == axis else (0, 0) for other in range(x.rank)])
     return CumSum(axis)(x)
 
 

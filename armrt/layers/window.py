@@ -8,12 +8,11 @@ from typing import Literal
 
 from armrt.errors import require
 from armrt.ir.graph import Value
-from armrt.ir.primitives import Conv, ConvTranspose, Pads, Pool
+from armrt.ir.primitives import Conv, ConvTranspose, Pads, Pool, Reinterpret
 from armrt.ir.sizes import maximum, select
 from armrt.ir.tensor import INT8, INT16, UINT8, Quant, Shape
 from armrt.layers.activations import square
 from armrt.layers.arithmetic import sqrt
-from armrt.layers.conversion import with_quant
 from armrt.layers.movement import transpose
 from armrt.layers.operands import Ints, integers, is_same, movable, per_axis, present, static, stored_values
 
@@ -167,7 +166,8 @@ def max_pool(
     The strides default to the window. With `ceil_mode`, a last window may hang over the end.
     """
     if x.dtype in (INT8, UINT8, INT16) and x.quant is None:  # a scale of 1 brings them to the integer kernel
-        return stored_values(_pool("max", with_quant(x, Quant(1)), window, strides, padding, dilations, ceil_mode))
+        scaled = Reinterpret(x.dtype, Quant(1))(x)
+        return stored_values(_pool("max", scaled, window, strides, padding, dilations, ceil_mode))
     return _pool("max", x, window, strides, padding, dilations, ceil_mode)
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from armrt import loading
 from armrt._support.locks import new_lock
 from armrt.errors import InputError
-from armrt.ir.calls import defer, replace_leaves
+from armrt.ir.calls import defer
 from armrt.ir.graph import NotYetKnown, OperandError, Value, constant, graph_of, label
 from armrt.ir.tensor import Array, Spec, TensorType
+from armrt.ir.walks import replace_leaves
 from armrt.layers.public import PUBLIC_LAYERS, WRONG_KIND, Arguments
 
 CACHED_MODELS = 64

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armrt._support.collector import memoized
 from armrt.ir.graph import Node, Value, constant
 from armrt.ir.primitives import Map, MatMul, Reshape, Slice, elementwise
 from armrt.ir.primitives.expression import Expr, Kind, call, number, operand, walk
@@ -24,6 +25,12 @@ def _has_float_weights(node: Node) -> bool:
     if not isinstance(node.op, PRODUCTS):
         return False
     return all(x.constant and x.dtype in FLOATS for x in node.inputs[1:])
+
+
+@memoized
+def _meets_arithmetic(expr: Expr, index: int) -> bool:
+    """A quick test that most maps after a product, such as its activation, fail."""
+    return any(operand(index) in part.operands for part in walk(expr) if part.name in ("add", "div", "mul", "sub"))
 
 
 def _affine_part(expr: Expr, index: int, inputs: Sequence[Value]) -> tuple[Expr, Expr, Expr]:
@@ -94,7 +101,7 @@ def fold_scale_and_shift(op: Map, node: Node, uses: Uses) -> Value | None:
         anchor = value.node
         if anchor is None or uses[value] > 1 or not _has_float_weights(anchor):
             continue
-        if value.shape != node.outputs[0].shape or not value.type.size:
+        if value.shape != node.outputs[0].shape or not value.type.size or not _meets_arithmetic(op.expr, index):
             continue
         part, scale, shift = _affine_part(op.expr, index, node.inputs)
         if part is operand(index):

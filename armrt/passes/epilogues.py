@@ -30,7 +30,7 @@ def fuse_epilogues(graph: Graph, accepts: Callable[[Fused, Sequence[Value]], boo
             expr = op.expr if order == list(node.inputs) else substitute(op.expr, terms)
             fused = Fused(anchor.op, Map(expr, op.dtype, op.quant), len(anchor.inputs))
             if accepts(fused, inputs := [*anchor.inputs, *order[1:]]):
-                return fused(*inputs)
+                return Node(fused, inputs, [node.outputs[0].type]).outputs[0]
         return None
 
     rewrite(graph, [fuse], once=True)

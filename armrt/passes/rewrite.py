@@ -49,12 +49,21 @@ def rewrite(graph: Graph, rules: Iterable[Rule], *, once: bool = False) -> bool:
     One sweep is enough for rules that a change further on cannot bring into play.
     """
     by_type = defaultdict(list)
-    for each in rules:
-        by_type[each.op_type].append(each)
+    for op_type, replace in rules:
+        by_type[op_type].append(replace)
     changed = _Sweep(graph).run(by_type)
     while changed and not once and _Sweep(graph).run(by_type):
         pass
     return changed
+
+
+def _listed(result: Value | Sequence[Value]) -> Sequence[Value]:
+    return [result] if isinstance(result, Value) else result
+
+
+def _keeps_shapes(node: Node, results: Sequence[Value]) -> bool:
+    pairs = zip(node.outputs, results, strict=False)
+    return not any(a.shape != b.shape and is_dynamic((a.shape, b.shape)) for a, b in pairs)
 
 
 class _Sweep:
@@ -67,7 +76,7 @@ class _Sweep:
         self._uses = count_uses(graph, self._pending)
         self._replaced: dict[Value, Value] = {}
 
-    def run(self, rules: dict[type[Op], list[Rule]]) -> bool:
+    def run(self, rules: dict[type[Op], list[Callable[[Any, Node, Uses], Replacement]]]) -> bool:
         """Returns whether anything changed."""
         replaced = self._replaced.keys()
         while self._pending:
@@ -76,24 +85,17 @@ class _Sweep:
                 continue
             if not replaced.isdisjoint(node.inputs):
                 node.inputs = tuple(map(self._current, node.inputs))
-            for each in rules.get(type(node.op), ()):
-                if (results := self._tried(each, node)) is not None:
+            for replace in rules.get(type(node.op), ()):
+                # A rule applies only where all that it asks of dynamic sizes is provable, its results' shapes included.
+                try:
+                    result = replace(node.op, node, self._uses)
+                except Undecided:
+                    continue
+                if result is not None and _keeps_shapes(node, results := _listed(result)):
                     self._replace(node, results)
                     break
         self._graph.outputs = list(map(self._current, self._graph.outputs))
         return bool(self._replaced)
-
-    def _tried(self, each: Rule, node: Node) -> Sequence[Value] | None:
-        """A rule applies only where all that it asks of dynamic sizes is provable, its results' shapes included."""
-        try:
-            result = each.replace(node.op, node, self._uses)
-        except Undecided:
-            return None
-        if result is None:
-            return None
-        results = [result] if isinstance(result, Value) else result
-        pairs = zip(node.outputs, results, strict=False)
-        return None if any(a.shape != b.shape and is_dynamic((a.shape, b.shape)) for a, b in pairs) else results
 
     def _current(self, value: Value) -> Value:
         while value in self._replaced:

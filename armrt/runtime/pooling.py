@@ -31,8 +31,7 @@ def _pooled(weight: Array) -> Array:
     key = digest_of_bytes(weight.data, _KEY)
     if isinstance(pages := foreign_owner(weight), Pages):
         pages.drop()
-    found = _pool.get(key)
-    return _pool.add(key, weight.view(_Pooled)) if found is None else found
+    return _pool.item(key, weight.view, _Pooled)
 
 
 def pool_weights(blueprint: Blueprint) -> None:

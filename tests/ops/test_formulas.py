@@ -5,9 +5,9 @@ import pytest
 
 import armrt
 from armrt import ops
-from armrt.ir.calls import replace_leaves
 from armrt.ir.graph import Value
 from armrt.ir.tensor import FLOAT32, TensorType
+from armrt.ir.walks import replace_leaves
 from support.building import graph_of_case, listed, numbers_of, on_each_backend, quant_for, quantized_operands
 from support.layer_cases import CASES
 

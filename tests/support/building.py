@@ -5,8 +5,8 @@ import pytest
 
 import armrt
 from armrt import Quant, ops
-from armrt.ir.calls import replace_leaves
 from armrt.ir.tensor import FLOAT32, INT32, TensorType
+from armrt.ir.walks import replace_leaves
 
 on_each_backend = pytest.mark.parametrize("backend", ["reference", "cpu"])
 

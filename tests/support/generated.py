@@ -11,8 +11,9 @@ import armrt
 from armrt import Quant, backend, cpu, ops, passes
 from armrt.gpu import lowering as gpu_lowering
 from armrt.gpu.traits import Traits
-from armrt.ir.calls import copy_of, replace_leaves
+from armrt.ir.calls import copy_of
 from armrt.ir.tensor import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, TensorType, dtype_name
+from armrt.ir.walks import replace_leaves
 from armrt.tosa import lowering as tosa_lowering
 from support.building import build, graph_of_case, quantized_operands
 from support.layer_cases import CASES

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armrt._kernels.requantizing import float_forms
+from armrt._support.locks import cached_property
 from armrt._support.records import Frozen, NamedTuple
 from armrt.cpu.epilogue import Epilogue, take_epilogue
 from armrt.cpu.lowering import Layer, as_float32
@@ -39,7 +40,7 @@ class Sums(Frozen, eq=False):
     input_zero: int
     bias: Value | None
 
-    @property
+    @cached_property
     def scales(self) -> Array:
         return self.weights.scales.astype(np.float64) * self.input_scale
 

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from armrt._kernels.requantizing import add_up
 from armrt._support.collector import memoized
 from armrt._support.records import NamedTuple
 from armrt.cpu.remembering import remembered
@@ -41,6 +42,9 @@ def scale_and_zero(tensor: TensorType) -> tuple[float, int]:
 
 class _Summary(NamedTuple):
     sums: Array
+    """[matrices, outputs]"""
+    magnitudes: Array
+    """The same for the distances of the weights from their zero points."""
     lowest: int
     highest: int
 
@@ -67,8 +71,15 @@ class Weights:
         return Weights(value, outputs, axes)
 
     def _summarize(self, values: Array) -> _Summary:
-        sums = values.sum(self._axes, np.int32).reshape(-1, self.outputs) - self._shift * self.depth
-        return _Summary(sums, int(values.min()) - self._shift, int(values.max()) - self._shift)
+        # Each matrix is read in the order that it is stored, as [before, outputs, after].
+        kept = [axis for axis in range(values.ndim) if axis not in self._axes]
+        stored = sorted([*self._axes, kept[-1]], key=lambda axis: -values.strides[axis])
+        values = np.ascontiguousarray(values.transpose(*kept[:-1], *stored))
+        after = math.prod(values.shape[len(kept) + stored.index(kept[-1]) :])
+        totals = np.zeros((values.size // (self.depth * self.outputs), 2, self.outputs), INT32)
+        zeros = self.zero_points.astype(INT32).tobytes()
+        extremes = add_up(totals, values, zeros, self.depth // after, after, self._shift)
+        return _Summary(totals[:, 0], totals[:, 1], *extremes)
 
     @property
     def extremes(self) -> tuple[int, int]:
@@ -84,9 +95,7 @@ class Weights:
     def sum_range(self, input_zero: int) -> tuple[Array, Array]:
         """The lowest and highest sum of products that each output can have. The weights must be one constant matrix."""
         assert self._summary
-        stored = np.moveaxis(self._value.array(), self._axes, range(len(self._axes)))
-        centred = np.subtract(stored, (self.zero_points + self._shift).astype(np.int16), dtype=np.int16)
-        magnitudes = np.abs(centred, out=centred).sum(tuple(range(len(self._axes))), np.int32).ravel()
+        magnitudes = self._summary.magnitudes.ravel()
         from_middle = (self._summary.sums.ravel() - self.zero_points * self.depth) * (-0.5 - input_zero)
         return from_middle - 127.5 * magnitudes, from_middle + 127.5 * magnitudes
 

@@ -14,7 +14,6 @@ from armrt.formats import ultralytics
 from armrt.formats.network import CustomOps, Network
 from armrt.formats.onnx.attributes import parameter_name, plain_value, value_as
 from armrt.formats.onnx.converters import CONVERTERS
-from armrt.formats.onnx.converters.custom import call_custom
 from armrt.formats.onnx.converters.table import Converter, Opset, OutputCount, Subgraph
 from armrt.formats.onnx.ordering import in_order
 from armrt.formats.onnx.schema import Message, parse, text
@@ -179,6 +178,8 @@ class _Reader:
         if custom := self._custom_ops.get(operator) or self._custom_ops.get(node.op_type):
             given = {name: plain_value(attribute, self._tensors) for name, attribute in attributes.items()}
             arguments = [operator, given, *filter(None, inputs)]
+            from armrt.formats.onnx.converters.custom import call_custom  # noqa: PLC0415 - few models have any
+
             return defer("custom", partial(call_custom, custom), arguments, {}, _undeclared(names), label)
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}

@@ -8,7 +8,6 @@ import numpy as np
 
 from armrt._support.limits import LARGEST_EXPANSION_BYTES
 from armrt.errors import ModelError, UnsupportedError, require
-from armrt.formats.external import external_data
 from armrt.formats.onnx.schema import ELEMENT_TYPES, Message, text
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import convert
@@ -99,6 +98,8 @@ class Tensors:
         return words.astype(np.uint16).view(dtype) if dtype in (FLOAT16, BFLOAT16) else words.astype(dtype)
 
     def _external(self, tensor: Message, nbytes: int) -> memoryview:
+        from armrt.formats.external import external_data  # noqa: PLC0415 - few models have external data
+
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
         start, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or nbytes
         return external_data(self._source, entries.get("location", ""), start, length, tensor.name)

@@ -8,7 +8,6 @@ from functools import cache
 from armrt.errors import InputError, ModelError, UnsupportedError
 from armrt.formats.network import CustomOps, Network
 from armrt.formats.tflite import metadata, operators
-from armrt.formats.tflite.external import with_external_data
 from armrt.formats.tflite.file import File, Signature, parse, unique_names
 from armrt.formats.tflite.interface import interface_of
 from armrt.formats.tflite.scope import Scope, Translation
@@ -19,7 +18,11 @@ from armrt.runtime.source import Source
 
 def read(source: Source, signature: str | None, custom_ops: CustomOps) -> Network:
     """The file's first subgraph under its tensors' names, or else a signature under that one's names."""
-    file = with_external_data(parse(source.data), source)
+    file = parse(source.data)
+    if any(tensor.external_buffer for subgraph in file.subgraphs for tensor in subgraph.tensors):
+        from armrt.formats.tflite.external import with_external_data  # noqa: PLC0415 - few models have any
+
+        file = with_external_data(file, source)
     chosen = _signature(file, signature)
     if any(missing := operators.missing(file, chosen.subgraph, custom_ops)):
         raise UnsupportedError(_explanation(missing))

@@ -1,5 +1,7 @@
 """Turns each operator that calls no subgraph into deferred calls."""
 
+# ruff: noqa: PLC0415 - a load imports only what its model needs
+
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
@@ -8,7 +10,7 @@ from functools import partial
 from armrt.errors import ModelError, UnsupportedError
 from armrt.formats.tflite import blockwise, lists
 from armrt.formats.tflite.file import ABSENT, Operator
-from armrt.formats.tflite.flatbuffer import Record, read_flexible_map
+from armrt.formats.tflite.flatbuffer import Record
 from armrt.formats.tflite.operators import COMPLEX_READERS, keywords_for, operand_type, parameters_of, state_inputs
 from armrt.formats.tflite.scope import Scope
 from armrt.ir.calls import defer
@@ -24,6 +26,8 @@ def _keywords(scope: Scope, operator: Operator) -> Record:
     if "custom_options" in wanted:
         context["custom_options"] = bytes(operator.custom_options)
     if "attributes" in wanted:
+        from armrt.formats.tflite.flexbuffer import read_flexible_map
+
         context["attributes"] = read_flexible_map(operator.custom_options)
     return keywords_for(operator, context)
 
@@ -91,7 +95,7 @@ def _complex_converter(scope: Scope, operator: Operator, options: Record, specs:
 
 
 def apply_custom(scope: Scope, operator: Operator) -> None:
-    from armrt.formats.tflite.converters.control import custom  # noqa: PLC0415 - few models have any
+    from armrt.formats.tflite.converters.control import custom
 
     specs = [scope.spec(index) for index in operator.outputs]
     if not specs:

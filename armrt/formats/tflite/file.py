@@ -11,7 +11,7 @@ from typing import TypeVar
 from armrt._support.records import NamedTuple
 from armrt.errors import ModelError
 from armrt.formats.tflite import schema
-from armrt.formats.tflite.flatbuffer import Reader, Record, read_root
+from armrt.formats.tflite.flatbuffer import Record, read_root, view
 from armrt.ir.tensor import Array, Shape
 
 ABSENT = -1
@@ -80,14 +80,14 @@ class File(NamedTuple):
 
 def parse(data: memoryview) -> File:
     """Reads all but the tensors' data, which stays in `data`. Raises `ModelError` for any damage."""
-    model, whole = read_root(schema.MODEL, data), Reader(data)
+    model = read_root(schema.MODEL, data)
     if model["version"] != 3:
         raise ModelError(f"the file has version {model['version']} of the TFLite schema, and only 3 is in use")
     if not model["subgraphs"]:
         raise ModelError("the file holds no graph")
-    buffers = [_bytes(whole, x["data"], x["offset"], x["size"]) for x in model["buffers"]] or [memoryview(b"")]
+    buffers = [_bytes(data, x["data"], x["offset"], x["size"]) for x in model["buffers"]] or [memoryview(b"")]
     codes = [_operator_name(code) for code in model["operator_codes"]]
-    subgraphs = [_subgraph(record, buffers, codes, whole) for record in model["subgraphs"]]
+    subgraphs = [_subgraph(record, buffers, codes, data) for record in model["subgraphs"]]
     signatures = {record["signature_key"]: _signature(record, subgraphs) for record in model["signature_defs"]}
     metadata = {record["name"]: pick(buffers, record["buffer"], "buffer") for record in model["metadata"]}
     groups = model["external_buffer_groups"]
@@ -111,9 +111,9 @@ def unique_names(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def _bytes(whole: Reader, inside: memoryview, offset: int, size: int) -> memoryview:
+def _bytes(whole: memoryview, inside: memoryview, offset: int, size: int) -> memoryview:
     """Large files keep their data behind the FlatBuffer. An offset of 1 is a placeholder."""
-    return whole.view(offset, size) if offset > 1 else inside
+    return view(whole, offset, size) if offset > 1 else inside
 
 
 def _operator_name(code: Record) -> tuple[str, bool]:
@@ -124,25 +124,26 @@ def _operator_name(code: Record) -> tuple[str, bool]:
 
 def _tensor(record: Record, buffers: Sequence[memoryview]) -> Tensor:
     quantization = record["quantization"] or schema.QUANTIZATION.defaults
+    shape, data = record["shape"], pick(buffers, record["buffer"], "buffer")
     return Tensor(
-        name=record["name"],
-        type=record["type"],
-        shape=record["shape"],
-        shape_signature=record["shape_signature"] or record["shape"],
-        has_rank=record["has_rank"] or bool(record["shape"]),
-        scales=quantization["scale"],
-        zero_points=quantization["zero_point"],
-        quantized_dimension=quantization["quantized_dimension"],
-        quantization_kind=quantization["details_type"],
-        data=pick(buffers, record["buffer"], "buffer"),
-        sparsity=record["sparsity"],
-        is_variable=record["is_variable"],
-        external_buffer=record["external_buffer"],
-        blocks=quantization["details"],
+        record["name"],
+        record["type"],
+        shape,
+        record["shape_signature"] or shape,
+        record["has_rank"] or bool(shape),
+        quantization["scale"],
+        quantization["zero_point"],
+        quantization["quantized_dimension"],
+        quantization["details_type"],
+        data,
+        record["sparsity"],
+        record["is_variable"],
+        record["external_buffer"],
+        quantization["details"],
     )
 
 
-def _operator(record: Record, codes: Sequence[tuple[str, bool]], whole: Reader) -> Operator:
+def _operator(record: Record, codes: Sequence[tuple[str, bool]], whole: memoryview) -> Operator:
     name, is_custom = pick(codes, record["opcode_index"], "operator code")
     table = schema.OPTIONS.get(record["builtin_options_type"]) or schema.OPTIONS_2.get(record["builtin_options2_type"])
     defaults = table.defaults if table else {}
@@ -153,7 +154,7 @@ def _operator(record: Record, codes: Sequence[tuple[str, bool]], whole: Reader) 
 
 
 def _subgraph(
-    record: Record, buffers: Sequence[memoryview], codes: Sequence[tuple[str, bool]], whole: Reader
+    record: Record, buffers: Sequence[memoryview], codes: Sequence[tuple[str, bool]], whole: memoryview
 ) -> Subgraph:
     tensors = [_tensor(tensor, buffers) for tensor in record["tensors"]]
     operators = [_operator(operator, codes, whole) for operator in record["operators"]]

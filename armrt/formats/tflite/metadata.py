@@ -20,7 +20,6 @@ from armrt.formats.tflite.flatbuffer import (
     Tables,
     Text,
     Union,
-    read_flexible_map,
     read_root,
 )
 
@@ -117,6 +116,8 @@ def _detection(subgraph: Subgraph, tensor_names: Sequence[str], output_names: Se
         if operator.name == "TFLite_Detection_PostProcess":
             roles |= zip(operator.outputs, _DETECTOR_ROLES, strict=False)
             with suppress(ModelError):  # `custom_ops=` may stand in for it, with options of any form
+                from armrt.formats.tflite.flexbuffer import read_flexible_map  # noqa: PLC0415 - few models have one
+
                 classes = read_flexible_map(operator.custom_options).get("num_classes")
         elif operator.name in _PASSING_ON and operator.inputs and operator.inputs[0] in roles:
             roles |= dict.fromkeys(operator.outputs, roles[operator.inputs[0]])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from armrt.formats.tflite.flatbuffer import (
     Bytes,
     Enum,
@@ -64,8 +66,8 @@ class Options(Table):
     reported under its number, for the loader to refuse.
     """
 
-    def note_newer_fields(self, record: Record, offsets: tuple[int, ...]) -> None:
-        record.update({f"#{slot}": True for slot, offset in enumerate(offsets, len(self.fields)) if offset})
+    def note_newer_fields(self, record: Record, slots: Sequence[int]) -> None:
+        record.update({f"#{slot}": True for slot in slots})
 
 
 _WINDOW: dict[str, Field] = {"padding": _PADDING, "stride_w": _INT, "stride_h": _INT}

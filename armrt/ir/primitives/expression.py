@@ -35,6 +35,9 @@ class Kind(IntEnum):
         return (INT64, FLOAT32, FLOAT64)[self]
 
 
+_KINDS = tuple(Kind)
+
+
 def _divide(a: Array, b: Array) -> Any:
     """Integers divide towards zero, and by zero give zero."""
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
@@ -113,13 +116,7 @@ class Expr:
 
     def __new__(cls, name: str, kind: int, operands: tuple[Expr, ...] = (), value: float = 0) -> Expr:  # noqa: PYI034
         key = (name, kind, operands, repr(value))  # repr tells -0.0 from 0.0, and equates NaNs
-        found = cls._interned.get(key)
-        if found is None:
-            found = super().__new__(cls)
-            found.name, found.operands, found.value = name, operands, value
-            found.kind, found.is_real = Kind(kind), kind != Kind.INT64
-            cls._interned.add(key, found)
-        return found
+        return cls._interned.item(key, _new_expr, name, kind, operands, value)
 
     def __add__(self, other: Term) -> Expr:
         return call("add", self, other)
@@ -161,6 +158,13 @@ class Expr:
         if self.operands:
             return f"{self.name}({', '.join(map(repr, self.operands))})"
         return f"x{self.value}" if self.name == "input" else f"{self.value:g}"
+
+
+def _new_expr(name: str, kind: int, operands: tuple[Expr, ...], value: float) -> Expr:
+    made = object.__new__(Expr)
+    made.name, made.operands, made.value = name, operands, value
+    made.kind, made.is_real = _KINDS[kind], kind != Kind.INT64
+    return made
 
 
 Term = Expr | float

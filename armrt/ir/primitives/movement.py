@@ -27,13 +27,14 @@ class Reshape(Op):
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         (x,) = inputs
-        require(math.prod(self.shape) == x.size, f"the elements do not fill {list(self.shape)}")
+        if (is_filled := math.prod(self.shape) == x.size) is not True:
+            require(is_filled, f"the elements do not fill {list(self.shape)}")
         if x.quant is None or x.quant.axis is None:
             return [x.with_shape(self.shape)]
         before = math.prod(x.shape[: x.quant.axis])
         for axis, size in enumerate(self.shape):
             if size == x.shape[x.quant.axis] and math.prod(self.shape[:axis]) == before:
-                return [TensorType(self.shape, x.dtype, Quant(x.quant.scale, x.quant.zero_point, axis))]
+                return [TensorType(self.shape, x.dtype, x.quant._moved_to(axis))]
         raise InputError("the quantized axis would be split or merged")
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
@@ -48,10 +49,11 @@ class Transpose(Op):
 
     def infer(self, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
         ((shape, dtype, quant),) = inputs
-        require(sorted(self.axes) == list(range(len(shape))), f"{list(self.axes)} is no order of its axes")
+        if sorted(self.axes) != list(range(len(shape))):
+            raise InputError(f"{list(self.axes)} is no order of its axes")
         if quant is not None and quant.axis is not None:
-            quant = Quant(quant.scale, quant.zero_point, self.axes.index(quant.axis))
-        return [TensorType(tuple(shape[axis] for axis in self.axes), dtype, quant)]
+            quant = quant._moved_to(self.axes.index(quant.axis))
+        return [TensorType(tuple([shape[axis] for axis in self.axes]), dtype, quant)]
 
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return [inputs[0].transpose(self.axes)]
@@ -132,6 +134,6 @@ class Pad(Op):
     def evaluate(self, inputs: Sequence[Array]) -> Sequence[Array]:
         x, fill = inputs
         axes = list(zip(x.shape, self.pads, strict=True))
-        padded = np.full([size + sum(pad) for size, pad in axes], fill, x.dtype)
+        padded = np.full_like(x, fill, shape=[size + sum(pad) for size, pad in axes])  # in the order that x is stored
         padded[tuple(slice(before, before + size) for size, (before, _) in axes)] = x
         return [padded]

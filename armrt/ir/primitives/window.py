@@ -30,12 +30,12 @@ class Window(Op):
 
     def spans(self, window: Shape) -> Shape:
         """How far the dilated window reaches."""
-        return tuple((size - 1) * step + 1 for size, step in zip(window, self.dilations, strict=True))
+        return tuple([(size - 1) * step + 1 for size, step in zip(window, self.dilations, strict=True)])
 
     def positions(self, space: Shape, window: Shape) -> Shape:
         """How many times the window fits into the padded space."""
         axes = zip(space, self.pads, self.spans(window), self.strides, strict=True)
-        return tuple((size + sum(pad) - span) // stride + 1 for size, pad, span, stride in axes)
+        return tuple([(size + sum(pad) - span) // stride + 1 for size, pad, span, stride in axes])
 
     def taps(self, window: Shape, positions: Shape) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
         """Each place in the window, and the slice of the padded tensor that passes under it."""
@@ -66,10 +66,11 @@ class Window(Op):
 
     def _slide(self, x: TensorType, window: Shape) -> Shape:
         self._check(x, window)
-        require(every(size >= 0 for pad in self.pads for size in pad), "padding cannot be negative")
-        check_size(size + sum(pad) for size, pad in zip(x.shape, ((0, 0), *self.pads, (0, 0)), strict=True))
+        require(every([size >= 0 for pad in self.pads for size in pad]), "padding cannot be negative")
+        check_size([size + sum(pad) for size, pad in zip(x.shape, ((0, 0), *self.pads, (0, 0)), strict=True)])
         positions = self.positions(x.shape[1:-1], window)
-        require(every(count > 0 for count in positions), f"a window spanning {list(self.spans(window))} does not fit")
+        if (fits := every([count > 0 for count in positions])) is not True:
+            require(fits, f"a window spanning {list(self.spans(window))} does not fit")
         return positions
 
 

@@ -51,7 +51,7 @@ def test_fields_have_the_bindings_slots_types_and_defaults(table):
         kind, number, default = re.search(r"Prepend(\w+)Slot\((\d+), .*, (.*)\)", inspect.getsource(adder)).groups()
         assert int(number) == slot
         if isinstance(field, flatbuffer.Scalar):
-            assert field.layout.format[1] in CODES[kind]
+            assert field.code in CODES[kind]
             assert field.default == float(default)
         elif isinstance(field, flatbuffer.Enum):
             assert (kind[-2:], default) == ("t8", "0")

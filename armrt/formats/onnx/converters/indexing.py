@@ -21,7 +21,6 @@ from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import convert, elementwise
 from armrt.ir.primitives.creation import Listed
 from armrt.ir.primitives.expression import call
-from armrt.ir.primitives.suppression import AdjustableSuppression
 from armrt.ir.sizes import maximum, minimum
 from armrt.ir.tensor import FLOAT32, INT64
 
@@ -118,6 +117,8 @@ def non_max_suppression(
             boxes, scores, capacity, iou_threshold=overlap, score_threshold=score
         )
     else:
+        from armrt.ir.primitives.suppression import AdjustableSuppression  # noqa: PLC0415 - few models need it
+
         given = layers.concat([layers.reshape(convert(x, FLOAT32), (1,)) for x in thresholds])
         picks, _, counts = AdjustableSuppression(capacity, 0.0).apply(
             convert(boxes, FLOAT32), convert(scores, FLOAT32), given

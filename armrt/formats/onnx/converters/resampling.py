@@ -16,8 +16,9 @@ from armrt.errors import require
 from armrt.formats.onnx.converters.nearest import Scale, nearest_pixels
 from armrt.formats.onnx.converters.operands import along, channels_first, channels_last, integers, on_channels_last
 from armrt.formats.onnx.converters.table import Ints, Opset, converter
+from armrt.ir import primitives
 from armrt.ir.graph import Value, constant
-from armrt.ir.primitives import Concat, GridSample, Resize, convert, elementwise
+from armrt.ir.primitives import Concat, Resize, convert, elementwise
 from armrt.ir.primitives.expression import Expr, call, clamp
 from armrt.ir.scope import sizes_of
 from armrt.ir.sizes import Ratio, equal, every, is_dynamic, maximum, ratio, select, typical
@@ -314,7 +315,7 @@ def grid_sample(
     (batch, channels), space = x.shape[:2], x.shape[2:]
     if rank == 2 and mode.endswith("linear") and padding_mode != "reflection" and x.dtype == grid.dtype == FLOAT32:
         points = layers.reshape(grid, (batch, math.prod(grid.shape[1:-1]), rank))
-        sampled = GridSample(padding_mode, bool(align_corners))(channels_last(x), points)
+        sampled = primitives.GridSample(padding_mode, bool(align_corners))(channels_last(x), points)
         return channels_first(layers.reshape(sampled, (*grid.shape[:-1], channels)))
     points = layers.reshape(grid, (grid.shape[0], math.prod(grid.shape[1:-1]), *[1] * rank, rank))
     indices, weights = [], []

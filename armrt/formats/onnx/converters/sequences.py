@@ -9,7 +9,6 @@ import numpy as np
 from armrt import layers
 from armrt._support.budget import count_layers
 from armrt.errors import InputError, require
-from armrt.formats.onnx.converters.indexing import gather
 from armrt.formats.onnx.converters.movement import concat
 from armrt.formats.onnx.converters.operands import integers, whole_number
 from armrt.formats.onnx.converters.table import converter
@@ -102,6 +101,8 @@ def at(sequence: Value, position: Value) -> Value:
     """Where the items are alike, the position may change from run to run."""
     held = _as_list(sequence)
     if held.is_stacked or (position.constant is None and len(held.item_types()) == 1):
+        from armrt.formats.onnx.converters.indexing import gather  # noqa: PLC0415 - every load imports this module
+
         return gather(held.stacked(), layers.reshape(position, ()))
     return held.tensors[_place(position, held.length(), held.length() - 1)]
 
