@@ -11,7 +11,7 @@ python = import('python').find_installation(pure: false)
 fs = import('fs')
 
 # The Cython modules that lie outside _kernels, beside the Python that they serve.
-native_helpers = ['_support/interning', '_support/records', 'formats/tflite/flatbuffer', 'ir/walks']
+native_helpers = ['_support/interning', '_support/records', 'formats/tflite/flatbuffer', 'ir/constant', 'ir/walks']
 helper_sources = []
 foreach module : native_helpers
   helper_sources += module + '.pyx'

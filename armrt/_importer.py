@@ -13,7 +13,8 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 from types import CodeType, ModuleType
 
 _SUFFIX = os.path.basename(cache_from_source("_.py"))[1:]  # such as ".cpython-311.pyc"
-_HEADER_BYTES = 16
+_HEADER, _HEADER_BYTES = MAGIC_NUMBER + bytes(4), 16
+_MOST_BYTES = 1 << 16
 
 
 class _Loader(SourceFileLoader):
@@ -38,10 +39,13 @@ class _Loader(SourceFileLoader):
 def _current_bytecode(source: str, cached: str) -> bytes:
     """Empty unless its header has the time and the size of the source, as PEP 552 lays them out."""
     status = os.stat(source)
-    with open(cached, "rb", buffering=0) as file:
-        data = file.readall()
+    file = os.open(cached, os.O_RDONLY)
+    try:
+        data = os.read(file, _MOST_BYTES)
+    finally:
+        os.close(file)
     stamp = (int(status.st_mtime) & 0xFFFFFFFF | status.st_size << 32).to_bytes(8, "little")
-    return data[_HEADER_BYTES:] if data[:_HEADER_BYTES] == MAGIC_NUMBER + bytes(4) + stamp else b""
+    return data[_HEADER_BYTES:] if data.startswith(_HEADER + stamp) and len(data) < _MOST_BYTES else b""
 
 
 class _Finder:

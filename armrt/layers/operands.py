@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from armrt.errors import require
+from armrt.errors import InputError, require
 from armrt.ir.graph import Value, constant
 from armrt.ir.primitives import Reinterpret, Reshape, convert
 from armrt.ir.sizes import is_dynamic
@@ -40,7 +40,8 @@ def per_axis(given: Ints, rank: int) -> Shape:
 def axis_of(axis: int, rank: int) -> int:
     """Counts from 0 an axis that may count from the end."""
     axis = operator.index(axis)
-    require(-rank <= axis < rank, f"there is no axis {axis} among {rank}")
+    if not -rank <= axis < rank:
+        raise InputError(f"there is no axis {axis} among {rank}")
     return axis % rank
 
 

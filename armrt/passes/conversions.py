@@ -27,9 +27,8 @@ _CONVERSIONS = (operand(0), operand(0, False), to_real(operand(0, False)), to_in
 
 def _converted_source(x: Value) -> Value | None:
     """What `x` is a mere conversion of."""
-    op = x.op
-    if isinstance(op, Map) and op.expr in _CONVERSIONS and x.node is not None and len(x.node.inputs) == 1:
-        return x.node.inputs[0]
+    if (node := x.node) and isinstance(node.op, Map) and node.op.expr in _CONVERSIONS and len(node.inputs) == 1:
+        return node.inputs[0]
     return None
 
 
@@ -65,7 +64,8 @@ def _lossless_source(x: Value) -> Value | None:
 @rule(Map)
 def read_unconverted(op: Map, node: Node, uses: Uses) -> Value | None:
     """A map converts as it reads, so a conversion that lost nothing need not be stored for it."""
-    sources = [_lossless_source(x) for x in node.inputs]
+    if not any(sources := list(map(_lossless_source, node.inputs))):
+        return None
     inputs = [
         source if source and source.type.is_real == x.type.is_real else x
         for source, x in zip(sources, node.inputs, strict=True)

@@ -54,6 +54,12 @@ def _with_terms(expr: Expr, terms: tuple[Expr, ...]) -> Expr:
     return simplify(substitute(expr, terms))
 
 
+@memoized
+def _is_tidy(expr: Expr, inputs: int) -> bool:
+    """Whether it is in its plainest form, and reads so many inputs in their order."""
+    return [part.value for part in _reads(expr)] == list(range(inputs)) and _with_terms(expr, _reads(expr)) is expr
+
+
 def rebuild(node: Node, op: Map, expr: Expr, inputs: Sequence[Value]) -> Value:
     """What replaces the result of a map's `node`, once it computes `expr` from these inputs."""
     op, inputs = tidy_map(op, expr, inputs)
@@ -70,6 +76,9 @@ def tidy(op: Map, node: Node, uses: Uses) -> Value | None:
     output = node.outputs[0]
     if op.expr is operand(0, op.expr.kind) and node.inputs[0].type == output.type:
         return node.inputs[0]
+    distinct = {x for x in node.inputs if not x.constant or x.type.size != 1}
+    if len(distinct) == len(node.inputs) and _is_tidy(op.expr, len(distinct)):
+        return None
     tidied, inputs = tidy_map(op, op.expr, node.inputs)
     return None if (tidied, inputs) == (op, list(node.inputs)) else reshape(tidied(*inputs), output.shape)
 

@@ -101,6 +101,8 @@ def _search(
     for node in window:  # a node may rely on any effect before it
         needs.append(sum({effect, *(bit.get(x.node, 0) for x in node.inputs if x.node)}))
         effect = bit[node] if node in effects else effect
+    if all(needed >> index for index, needed in enumerate(needs[1:])):  # a chain has only one order
+        return None
     # For each node, the buffers that it may be the first or the last to use: their users, and their sizes.
     takes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     frees: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)

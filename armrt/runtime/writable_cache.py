@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
-from armrt._kernels.engine import DIGEST_BYTES, KEY_BYTES, Descriptor, Pages, digest_of_file
+from armrt._kernels.engine import DIGEST_BYTES, KEY_BYTES, Descriptor, Pages, digest_of_pages
 from armrt._support import log
 from armrt.runtime.cache import ENTRY_SUFFIX, KEY_NAME, Cache, chosen_limit, excuse
 
@@ -50,8 +50,9 @@ class WritableCache(Cache):
             with self._replacing(name.hex() + ENTRY_SUFFIX) as file:
                 self._shrink(limit - size - DIGEST_BYTES)
                 _write(file, *parts)
-                _write(file, digest_of_file(file.number, size, key, name))
-            return memoryview(Pages(size, file.number))
+                entry = Pages(size, file.number)
+                _write(file, digest_of_pages(entry, file.number, key, name))
+            return memoryview(entry)
         return None
 
     def size(self) -> int:

@@ -10,7 +10,7 @@ import armrt
 from armrt import layers
 from armrt.cpu import routines
 from armrt.ir.calls import defer
-from armrt.ir.constant import Constant
+from armrt.ir.graph import Op, Value
 from armrt.ir.graph import constant
 from armrt.ir.primitives import Concat, MatMul, Reduce, Softmax
 from armrt.ir.tensor import Spec
@@ -54,7 +54,7 @@ def dynamic_model():
 def test_a_new_shape_neither_reads_the_weights_nor_derives_anything_from_them():
     model, _ = dynamic_model()
     model(np.ones((2, 64), np.int8))
-    with mock.patch.object(Constant, "array", None), mock.patch.object(Constant, "derived", None):
+    with mock.patch.object(Value, "array", None), mock.patch.object(Op, "apply", None):
         assert (model(np.full((5, 64), 3, np.int8)) == 0).all()
 
 

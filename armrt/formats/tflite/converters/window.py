@@ -18,17 +18,18 @@ from armrt.ir.primitives import Conv, MatMul, Reshape
 from armrt.ir.tensor import FLOAT32, Quant
 
 Window = dict[str, Any]
+_LEAST_SCALE = np.finfo(FLOAT32).smallest_subnormal
 
 
 def _bias(bias: Value | None, x: Value, weights: Value) -> Value | None:
     """An integer bias is added to the sums of quantized values, whatever scale the file gives it."""
     if bias is None or not bias.type.size:
         return None
-    bias = layers.reshape(bias, -1)
+    bias = bias if bias.rank == 1 else layers.reshape(bias, -1)
     if bias.dtype.kind != "i" or x.quant is None or weights.quant is None:
         return bias
     require(x.quant.axis is None, "the input is quantized per axis")
-    scale = np.maximum(x.quant.scale * weights.quant.scale, np.finfo(FLOAT32).smallest_subnormal)
+    scale = np.maximum(x.quant.scale * weights.quant.scale, _LEAST_SCALE)
     if bias.quant and np.array_equal(bias.quant.scale, scale) and not bias.quant.zero_point.any():
         return bias
     return layers.with_quant(bias, Quant(scale, 0, 0))
@@ -48,7 +49,8 @@ def _dynamic_range(y: Value) -> Value:
 
 @converter("CONV_2D")
 def _conv_2d(x: Value, weights: Value, bias: Value | None = None, *, window: Window, activation: str) -> Value:
-    require(x.rank == weights.rank == 4 and weights.shape[3], f"{x.type} and {weights.type} need four axes each")
+    if (is_image := x.rank == weights.rank == 4 and weights.shape[3] > 0) is not True:
+        require(is_image, f"{x.type} and {weights.type} need four axes each")
     groups = max(x.shape[3] // weights.shape[3], 1)
     y = layers.conv(x, weights, _bias(bias, x, weights), groups=groups, **window)
     return activate(_dynamic_range(y), activation)
