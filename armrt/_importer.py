@@ -8,11 +8,11 @@ import marshal
 import os
 import sys
 from collections.abc import Sequence
-from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `importlib.util`, without its imports
+from importlib._bootstrap_external import MAGIC_NUMBER  # `importlib.util`, without its imports
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 
-_SUFFIX = os.path.basename(cache_from_source("_.py"))[1:]  # such as ".cpython-311.pyc"
+_SUFFIX = str(__spec__ and __spec__.cached).rpartition("_importer")[2]  # such as ".cpython-311.pyc"
 _HEADER, _HEADER_BYTES = MAGIC_NUMBER + bytes(4), 16
 _MOST_BYTES = 1 << 16
 

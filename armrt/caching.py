@@ -99,7 +99,7 @@ def slot_for(file: Source, options: Mapping[str, Any], form: object, make_compil
     if options["backends"] not in (("cpu",), ("cpu", "reference")):
         return None
     store = Cache(options["cache_dir"])
-    if (key := store.key() or _new_key(store)) is None:
+    if (key := store.key() or _new_key(store, file)) is None:
         return None
     chosen = options["threads"] or topology.default_threads(), options["precision"], options["memory_limit"]
     facts = _build(key), file.digest(key), chosen, form, _machine(), np.__version__, sys.version
@@ -107,17 +107,20 @@ def slot_for(file: Source, options: Mapping[str, Any], form: object, make_compil
     return Slot(store, key, name, file, options["memory_limit"], make_compiler)
 
 
-def _new_key(store: Cache) -> bytes | None:
+def _new_key(store: Cache, file: Source) -> bytes | None:
+    """No entry fits a new key, so the model has to be read in any case. That spares it a pass for its digest."""
     from armrt.runtime.writable_cache import WritableCache
 
-    return WritableCache(store.directory).key()
+    if key := WritableCache(store.directory).key():
+        file.fetch(key)
+    return key
 
 
 def _machine() -> object:
     """What `armrt.cpu.machine.Machine` is made from, apart from the options."""
-    variables = sorted(name for name in os.environ if name.startswith("ARMRT_") and name != LIMIT_VARIABLE)
+    variables = sorted([name for name in os.environb if name[:6] == b"ARMRT_" and name != LIMIT_VARIABLE.encode()])
     core = engine.runnable_targets(), topology.fastest_core().design, topology.cache_bytes()
-    return core, [(name, os.environ[name]) for name in variables]
+    return core, [(name, os.environb[name]) for name in variables]
 
 
 @cache

@@ -71,7 +71,7 @@ def load(
     """
     options = _options(backends, threads, precision, strict, device, tune, cache_dir, memory_limit)
     functions = {} if custom_ops is None else custom_ops
-    well_formed = isinstance(functions, Mapping) and all(map(callable, functions.values()))
+    well_formed = isinstance(functions, dict | Mapping) and all(map(callable, functions.values()))
     require(well_formed, f"custom_ops must be a dict of functions by name, not {custom_ops!r}")
     form, functions = _form(shapes, outputs, float_io) | {"carry": _copied(carry)}, dict(functions)
     with exhaustion_as_errors():
@@ -157,7 +157,9 @@ def compile(  # noqa: A001
 
 def _names(names: str | Sequence[str], option: str) -> tuple[str, ...]:
     listed = (names,) if isinstance(names, str) else names
-    well_formed = isinstance(listed, Sequence) and listed and all(isinstance(name, str) for name in listed)
+    well_formed = (
+        isinstance(listed, list | tuple | Sequence) and listed and all(isinstance(name, str) for name in listed)
+    )
     require(well_formed, f"{option} must be a name or a list of names, not {names!r}")
     return tuple(dict.fromkeys(listed))
 
@@ -172,12 +174,15 @@ def _options(
     cache_dir: str | os.PathLike[str] | Literal[False] | None,
     memory_limit: int | None,
 ) -> dict[str, Any]:
-    """The fields of `armrt.backend.Options`, which a warm start does not import."""
-    counted = threads is None or (isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS)
+    """The fields of `armrt.backend.Options`, which a warm start does not import.
+
+    Built-in types are tried first, since the first check against an abstract one is slow.
+    """
+    counted = threads is None or (isinstance(threads, int | Integral) and 1 <= threads <= _MOST_THREADS)
     require(counted, f"threads must be None or a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
     require(precision in ("fp32", "fp16"), f"precision must be 'fp32' or 'fp16', not {precision!r}")
     require(tune in ("off", "quick", "full"), f"tune must be 'off', 'quick' or 'full', not {tune!r}")
-    is_place = cache_dir is False or isinstance(cache_dir, str | os.PathLike | None)
+    is_place = cache_dir is None or cache_dir is False or isinstance(cache_dir, str | os.PathLike)
     require(is_place, f"cache_dir must be a path or False, not {cache_dir!r}")
     is_size = memory_limit is None or (isinstance(memory_limit, Integral) and memory_limit > 0)
     require(is_size, f"memory_limit must be None or a whole number of bytes, not {memory_limit!r}")
@@ -205,6 +210,8 @@ def _form(shapes: Shapes | None, outputs: str | Sequence[str] | None, float_io: 
 
 def _copied(option: Any) -> Any:
     """It is used again if the model is compiled later, by when the user may have changed the original."""
+    if option is None:
+        return None
     if isinstance(option, Mapping):
         return {key: _copied(item) for key, item in option.items()}
     if isinstance(option, np.ndarray):

@@ -7,7 +7,6 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-import os
 from _imp import source_hash as siphash  # the interpreter's own, where hashlib would take milliseconds to load
 
 
@@ -28,66 +27,71 @@ DIGEST_BYTES = 16
 cdef sum_function sum_blocks = <sum_function>best_function(b"sum_blocks")
 
 
-cdef bytearray block_sums(data, bytes key):
-    """16 bytes for each block of `data`, whose last one is padded with zeros."""
+cdef void sum_bytes(uint64_t *sums, const char *data, Py_ssize_t size, const char *key) noexcept nogil:
+    """The last block is padded with zeros."""
     cdef char[DIGEST_BLOCK] last
-    cdef Py_buffer view
-    cdef const char *keys = key
-    cdef uint64_t *sums
-    cdef Py_ssize_t whole, rest
+    cdef Py_ssize_t whole = size // DIGEST_BLOCK, rest = size % DIGEST_BLOCK
+    sum_blocks(sums, data, whole, key)
+    if rest:
+        memset(last, 0, DIGEST_BLOCK)
+        memcpy(last, data + whole * DIGEST_BLOCK, rest)
+        sum_blocks(sums + 2 * whole, last, 1, key)
+
+
+cdef bytearray room_for_sums(Py_ssize_t size, bytes key):
     if len(key) != KEY_BYTES:
         raise ValueError(f"a key has {KEY_BYTES} bytes")
-    PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
-    try:
-        whole, rest = view.len // DIGEST_BLOCK, view.len % DIGEST_BLOCK
-        result = bytearray((whole + (rest > 0)) * 2 * sizeof(uint64_t))
-        sums = <uint64_t *><char *>result
-        with nogil:
-            sum_blocks(sums, view.buf, whole, keys)
-            if rest:
-                memset(last, 0, DIGEST_BLOCK)
-                memcpy(last, <const char *>view.buf + whole * DIGEST_BLOCK, rest)
-                sum_blocks(sums + 2 * whole, last, 1, keys)
-    finally:
-        PyBuffer_Release(&view)
-    return result
+    return bytearray((size // DIGEST_BLOCK + (size % DIGEST_BLOCK > 0)) * 2 * sizeof(uint64_t))
 
 
-cdef bytes condensed(list sums, size, bytes name):
-    text = b"".join([*sums, size.to_bytes(8, "little"), name])
+cdef bytes condensed(bytearray sums, size, bytes name):
+    text = b"".join([sums, size.to_bytes(8, "little"), name])
     return siphash(0, text) + siphash(1, text)
 
 
 def digest_of_bytes(data, bytes key):
-    return condensed([block_sums(data, key)], len(data), b"")
+    cdef Py_ssize_t size = len(data)
+    cdef bytearray result = room_for_sums(size, key)
+    cdef const char *start = address_of(data) if size else NULL
+    cdef const char *secret = key
+    cdef uint64_t *sums = <uint64_t *><char *>result
+    with nogil:
+        sum_bytes(sums, start, size, secret)
+    return condensed(result, size, b"")
 
 
-def digest_of_file(int descriptor, size, bytes key, bytes name=b""):
+def digest_of_file(int descriptor, Py_ssize_t size, bytes key, bytes name=b""):
     """The digest of a name and the first `size` bytes. They are read, not mapped, so a bad card raises `OSError`."""
-    buffer, sums, done = memoryview(bytearray(min(size, CHUNK))), [], 0
-    for start in range(0, size, CHUNK):
-        count = read_into(buffer[: size - start], descriptor, start)
-        sums.append(block_sums(buffer[:count], key))
-        done += count
-    return condensed(sums, done, name)
+    cdef bytearray result = room_for_sums(size, key), buffer = bytearray(min(size, CHUNK))
+    cdef char *chunk = buffer
+    cdef const char *secret = key
+    cdef uint64_t *sums = <uint64_t *><char *>result
+    cdef Py_ssize_t count = CHUNK, done = 0
+    while count == CHUNK:
+        with nogil:  # for a whole window, since a busy thread would keep the lock for milliseconds each time
+            for _ in range(WINDOW // CHUNK):
+                count = read_fully(descriptor, chunk, min(size - done, CHUNK), done)
+                sum_bytes(sums + done // DIGEST_BLOCK * 2, chunk, count, secret)
+                done += count
+                if count < CHUNK:
+                    break
+        PyErr_CheckSignals()
+    return condensed(result, done, name)
 
 
 def digest_of_pages(Pages pages, int descriptor, bytes key, bytes name):
     """`digest_of_file` without the copy, for a mapping of a file that is never cut short."""
-    view, sums = memoryview(pages), []
-    for start in range(0, len(view), WINDOW):
-        if start:
+    cdef bytearray result = room_for_sums(pages._size, key)
+    cdef const char *secret = key
+    cdef uint64_t *sums = <uint64_t *><char *>result
+    cdef Py_ssize_t count, done = 0
+    while count := min(pages._size - done, WINDOW):
+        PyErr_CheckSignals()
+        if done:
             pages.drop()
-        window = view[start : start + WINDOW]
-        if not pages.fetch(start, len(window)):
-            return digest_of_file(descriptor, len(view), key, name)
-        sums.append(block_sums(window, key))
-    return condensed(sums, len(view), name)
-
-
-def read_into(buffer, int descriptor, start):
-    """Fills `buffer`, or as much of it as the file has bytes for. Gives their number."""
-    done = 0
-    while done < len(buffer) and (count := os.preadv(descriptor, [buffer[done:]], start + done)):
+        if not pages.fetch(done, count):
+            return digest_of_file(descriptor, pages._size, key, name)
+        with nogil:
+            sum_bytes(sums + done // DIGEST_BLOCK * 2, <const char *>pages._address + done, count, secret)
         done += count
-    return done
+    return condensed(result, done, name)

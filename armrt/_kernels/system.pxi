@@ -2,8 +2,9 @@
 
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.exc cimport PyErr_SetFromErrno
+from libc.errno cimport EINTR, errno
 from posix cimport mman
-from posix.unistd cimport close
+from posix.unistd cimport close, pread
 
 
 cdef extern from *:
@@ -109,6 +110,26 @@ cdef class Pages:
             PyErr_SetFromErrno(OSError)
         self._address, self._size = address, size
         return 0
+
+
+cdef Py_ssize_t read_fully(int descriptor, char *to, Py_ssize_t size, Py_ssize_t start) except -1 nogil:
+    """It gives fewer than `size` bytes only at the end of the file."""
+    cdef Py_ssize_t count = 1, done = 0
+    while count and done < size:
+        count = pread(descriptor, to + done, size - done, start + done)
+        if count < 0 and errno != EINTR:
+            with gil:
+                PyErr_SetFromErrno(OSError)
+        done += max(count, 0)
+    return done
+
+
+def read_into(Pages pages, int descriptor):
+    """Fills new pages from the start of a file, or as much of them as it has bytes for. Gives their number."""
+    cdef Py_ssize_t count
+    with nogil:
+        count = read_fully(descriptor, <char *>pages._address, pages._size, 0)
+    return count
 
 
 def trim_heap():

@@ -1,9 +1,8 @@
-"""Warnings, the `armrt` logger, and the timing of a load's phases."""
+"""Warnings, and the `armrt` logger."""
 
 from __future__ import annotations
 
 import sys
-import time
 import warnings
 
 
@@ -21,17 +20,3 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("armrt", "contextlib"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
-
-
-class Stopwatch:
-    """Times phases that follow one another. A phase that comes again adds up."""
-
-    def __init__(self) -> None:
-        self.phases: dict[str, float] = {}
-        self._start = time.perf_counter()
-
-    def lap(self, phase: str) -> None:
-        now = time.perf_counter()
-        seconds, self._start = now - self._start, now
-        self.phases[phase] = self.phases.get(phase, 0) + seconds
-        debug("%s took %.1f ms", phase, seconds * 1e3)

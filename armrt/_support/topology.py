@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import cache
-from io import FileIO
+from functools import cache, partial
 from typing import Any
 
 from armrt.errors import require
 
 CACHE_VARIABLES = ("ARMRT_L1_KIB", "ARMRT_L2_KIB")
 _CACHE_LIMITS_KIB = range(4, (1 << 16) + 1)
+_READ_BYTES = 4096
 
 # By implementer and part number, as in the kernel's asm/cputype.h: the name, whether it is in order, and the KiB of
 # its first cache and of its share of the second. Those are common boards', for kernels that do not list the real ones.
@@ -119,9 +119,13 @@ def _overridden(variable: str, size: int) -> int:
 
 
 def _read(path: str) -> str:
+    """`open` would make twice as many system calls."""
     try:
-        with FileIO(path) as file:
-            return file.readall().decode(errors="replace").strip()
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return b"".join(iter(partial(os.read, file, _READ_BYTES), b"")).decode(errors="replace").strip()
+        finally:
+            os.close(file)
     except OSError as error:
         if error.errno is None:  # a signal's handler raised it
             raise

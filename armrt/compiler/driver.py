@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,20 @@ from armrt.runtime.native import Native
 if TYPE_CHECKING:
     from armrt.compiler.placement import Placer
     from armrt.runtime.variant import Variant
+
+
+class Stopwatch:
+    """Times phases that follow one another. A phase that comes again adds up."""
+
+    def __init__(self) -> None:
+        self.phases: dict[str, float] = {}
+        self._start = time.perf_counter()
+
+    def lap(self, phase: str) -> None:
+        now = time.perf_counter()
+        seconds, self._start = now - self._start, now
+        self.phases[phase] = self.phases.get(phase, 0) + seconds
+        log.debug("%s took %.1f ms", phase, seconds * 1e3)
 
 
 class Details(Frozen, eq=False):
@@ -77,7 +92,7 @@ class Compiler:
 
     def _compile(self, example: Example | None) -> Variant:
         while True:
-            stopwatch, origins = log.Stopwatch(), dict[Size, Dimension]()
+            stopwatch, origins = Stopwatch(), dict[Size, Dimension]()
             try:
                 with budget():
                     graph = self._built(example, self._static, origins)
@@ -90,7 +105,7 @@ class Compiler:
                     raise
                 self._static.update(map(origins.__getitem__, error.size.roots))
 
-    def _compiled(self, graph: Graph, stopwatch: log.Stopwatch) -> Variant:
+    def _compiled(self, graph: Graph, stopwatch: Stopwatch) -> Variant:
         self.optimize(graph)
         graph = with_own_outputs(graph)
         free_phase_garbage()

@@ -12,7 +12,7 @@ from armrt._kernels.engine import Arena
 from armrt._support import log
 from armrt._support.limits import exhaustion_as_errors
 from armrt.backend import Options
-from armrt.compiler.driver import Compiler, outside
+from armrt.compiler.driver import Compiler, Stopwatch, outside
 from armrt.errors import InputError, ModelError, require
 from armrt.formats.network import CustomOps, Network
 from armrt.formats.reading import read_network
@@ -29,7 +29,7 @@ Shapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 
 
 def read(source: Source, signature: str | None, custom_ops: CustomOps, shapes: Shapes | None) -> Network:
-    stopwatch = log.Stopwatch()
+    stopwatch = Stopwatch()
     with exhaustion_as_errors():
         log.debug("loading %d bytes from %r", len(source.data), source.path or "memory")
         network = read_network(source, signature, custom_ops, shapes if isinstance(shapes, Mapping) else ())

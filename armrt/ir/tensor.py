@@ -76,6 +76,12 @@ class Quant(Comparable):
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
         return self.scale.reshape(shape), self.zero_point.reshape(shape)
 
+    def _zero_range(self) -> tuple[int, int]:
+        """The least zero point and the greatest. Equal ones are stored once, and so need no search."""
+        if not any(self.zero_point.strides):
+            return (self.zero_point.item(0),) * 2
+        return int(self.zero_point.min()), int(self.zero_point.max())
+
     def _moved_to(self, axis: int) -> Quant:
         """The same scales along another axis. They need no second check."""
         moved = Quant.__new__(Quant)

@@ -44,7 +44,7 @@ class Source:
     @property
     def data(self) -> memoryview:
         if (data := self._data) is None:
-            data = self._data = self._read()
+            data = self._data = self._read(None)
         return data
 
     def head(self, count: int) -> bytes:
@@ -60,6 +60,11 @@ class Source:
             self._identity = key, digest_of_bytes(self.data, key)
         return self._identity[1]
 
+    def fetch(self, key: bytes) -> None:
+        """Reads the content now, for a caller that will need both it and its digest under this key."""
+        if self._data is None:
+            self._data = self._read(key)
+
     def release(self) -> None:
         """Lets go of what can be read again. Its memory is freed with the last view of it."""
         if self._file is not None:
@@ -72,17 +77,17 @@ class Source:
         self._data = self.data if copy is None else copy
         self._file = None
 
-    def _read(self) -> memoryview:
+    def _read(self, key: bytes | None) -> memoryview:
         from armrt._support import snapshot  # noqa: PLC0415 - a warm start never reads the model
 
         def copy(descriptor: int, size: int) -> memoryview:
             if size < _LEAST_BYTES_ON_DISK or (data := snapshot.on_disk(descriptor, size)) is None:
-                data = memoryview(Pages(max(size, 1)))
-                data = data[: read_into(data, descriptor, 0)].toreadonly()
+                count = read_into(pages := Pages(max(size, 1)), descriptor)
+                data = memoryview(pages)[: min(count, size)].toreadonly()
             return data
 
         data = self._from_file(copy)
-        key = self._identity[0] if self._identity else os.urandom(KEY_BYTES)
+        key = self._identity[0] if self._identity else key or os.urandom(KEY_BYTES)
         found = key, digest_of_bytes(data, key)
         snapshot.drop_pages()
         self._identity = self._identity or found

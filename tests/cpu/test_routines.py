@@ -10,8 +10,7 @@ import armrt
 from armrt import layers
 from armrt.cpu import routines
 from armrt.ir.calls import defer
-from armrt.ir.graph import Op, Value
-from armrt.ir.graph import constant
+from armrt.ir.graph import Op, Value, constant
 from armrt.ir.primitives import Concat, MatMul, Reduce, Softmax
 from armrt.ir.tensor import Spec
 from support.engines import Engine, Tensor, graph_of

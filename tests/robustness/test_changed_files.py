@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import armrt
+from armrt.runtime import source
 from support.onnx_writer import model_of
 from support.tflite_writer import Operator, Tensor, feed, write
 
@@ -136,7 +137,7 @@ def test_labels_outlive_their_file(tmp_path):
 
 def test_a_file_that_is_cut_short_as_it_is_read_is_refused(tmp_path, monkeypatch):
     path = write_tflite(tmp_path / "a", 1)
-    for read in (os.preadv, os.sendfile):
-        monkeypatch.setattr(os, read.__name__, lambda *given, read=read: (os.truncate(path, 100), read(*given))[1])
+    for home, read in ((source, source.digest_of_file), (source, source.read_into), (os, os.sendfile)):
+        monkeypatch.setattr(home, read.__name__, lambda *given, read=read: (os.truncate(path, 100), read(*given))[1])
     with pytest.raises(armrt.ModelError, match="is being written"):
         armrt.load(path)

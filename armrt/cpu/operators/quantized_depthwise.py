@@ -26,17 +26,16 @@ _MOST_JOINED_CHANNELS = 256
 
 def _parts(values: Value, weights: Weights, is_wide: bool) -> list[Value]:
     """Tensors that add up to the weights less their zero points. Each is int16, or else from -127 to 127."""
-    zeros, (lowest, highest) = weights.zero_points, weights.extremes
-    if lowest > -128 and not weights.has_zeros:
+    if weights.extremes[0] > -128 and not weights.has_zeros:
         return [convert(values, INT16 if is_wide else INT8)]
-    centred = elementwise(Expr.__sub__, values, constant(zeros), dtype=INT16)
+    centred = elementwise(Expr.__sub__, values, constant(weights.zero_points), dtype=INT16)
     if is_wide:
         return [centred]
 
     def part(index: int) -> Value:
         return elementwise(lambda w: _within(w, index + 1) - _within(w, index), centred, dtype=INT8)
 
-    return [part(index) for index in range(max(divide_up(max(highest - zeros.min(), zeros.max() - lowest), 127), 1))]
+    return [part(index) for index in range(max(divide_up(weights.reach, 127), 1))]
 
 
 def _within(weight: Expr, parts: int) -> Expr:

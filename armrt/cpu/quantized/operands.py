@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 import numpy as np
 
 from armrt._kernels.requantizing import add_up
-from armrt._support.collector import memoized
 from armrt._support.records import NamedTuple
 from armrt.cpu.remembering import remembered
 from armrt.ir.graph import Value, constant
@@ -26,12 +26,13 @@ def is_quantized(tensor: TensorType, itemsize: int = 1, axis: int | None = None)
     quant = tensor.quant
     if quant is None or tensor.dtype.itemsize != itemsize or quant.axis not in (None, axis):
         return False
-    return _holds_zero_points(tensor.dtype, quant)
+    lowest, highest = _limits(tensor.dtype)
+    return all(lowest <= zero <= highest for zero in quant._zero_range())
 
 
-@memoized
-def _holds_zero_points(dtype: DType, quant: Quant) -> bool:
-    return bool((quant.zero_point.astype(dtype) == quant.zero_point).all())
+@cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def scale_and_zero(tensor: TensorType) -> tuple[float, int]:
@@ -59,9 +60,9 @@ class Weights:
         self.depth = math.prod(value.shape[axis] for axis in axes)
         self.scales: Array = np.full(outputs, value.quant.scale)
         self.zero_points: Array = np.full(outputs, value.quant.zero_point - self._shift)
-        self.has_zeros = bool(self.zero_points.any())
-        self.has_own_zeros = self.has_zeros and bool((self.zero_points != self.zero_points[0]).any())
-        self.shared_zero = 0 if self.has_own_zeros else int(self.zero_points[0])
+        self._zero_range = least, most = tuple(zero - self._shift for zero in value.quant._zero_range())
+        self.has_zeros, self.has_own_zeros = bool(least or most), least != most
+        self.shared_zero = 0 if self.has_own_zeros else least
         self._summary = self._summarize(value.array()) if value.constant else None
 
     @staticmethod
@@ -87,10 +88,14 @@ class Weights:
         return (self._summary.lowest, self._summary.highest) if self._summary else (-128, 127)
 
     @property
+    def reach(self) -> int:
+        """A bound on the distance of a weight from its zero point."""
+        return max(self.extremes[1] - self._zero_range[0], self._zero_range[1] - self.extremes[0])
+
+    @property
     def largest_sum(self) -> int:
         """A bound on the magnitude of any output's sum of products, with both zero points subtracted."""
-        lowest, highest = self.extremes
-        return self.depth * 255 * int(max(highest - self.zero_points.min(), self.zero_points.max() - lowest))
+        return self.depth * 255 * self.reach
 
     def sum_range(self, input_zero: int) -> tuple[Array, Array]:
         """The lowest and highest sum of products that each output can have. The weights must be one constant matrix."""

@@ -115,7 +115,7 @@ class Expr:
     value: float
 
     def __new__(cls, name: str, kind: int, operands: tuple[Expr, ...] = (), value: float = 0) -> Expr:  # noqa: PYI034
-        key = (name, kind, operands, repr(value))  # repr tells -0.0 from 0.0, and equates NaNs
+        key = (name, kind, operands or repr(value))  # repr tells -0.0 from 0.0, and equates NaNs
         return cls._interned.item(key, _new_expr, name, kind, operands, value)
 
     def __add__(self, other: Term) -> Expr:

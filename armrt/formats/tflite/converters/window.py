@@ -30,7 +30,7 @@ def _bias(bias: Value | None, x: Value, weights: Value) -> Value | None:
         return bias
     require(x.quant.axis is None, "the input is quantized per axis")
     scale = np.maximum(x.quant.scale * weights.quant.scale, _LEAST_SCALE)
-    if bias.quant and np.array_equal(bias.quant.scale, scale) and not bias.quant.zero_point.any():
+    if bias.quant and bias.quant.scale.tobytes() == scale.tobytes() and bias.quant._zero_range() == (0, 0):
         return bias
     return layers.with_quant(bias, Quant(scale, 0, 0))
 
