@@ -22,6 +22,7 @@ QUICK_SELECTION = [
     PROJECT / "tests/cpu/test_targets.py",
     PROJECT / "tests/kernels",
     PROJECT / "tests/ir/test_sizes.py",
+    PROJECT / "tests/cpu/test_weight_sums.py",
     PROJECT / "tests/ops/test_dynamic_shapes.py",
     PROJECT / "tests/formats/saved/test_promise.py",
 ]

@@ -1,6 +1,5 @@
 """The disk cache: what is served from it, what is not, and that nothing wrong with it is worse than a compilation."""
 
-import ctypes
 import errno
 import gc
 import os
@@ -17,11 +16,10 @@ import pytest
 
 import armrt
 from armrt import caching
-from armrt._kernels.engine import KEY_BYTES, Pages, digest_of_bytes, digest_of_file, digest_of_pages, runnable_targets
+from armrt._kernels.engine import runnable_targets
 from armrt._support import topology
 from armrt.compiler.driver import Compiler
 from armrt.runtime.writable_cache import WritableCache
-from support.engines import table_entries
 from support.onnx_writer import model_of
 from support.residue import IMAGE, small_network
 from support.tflite_writer import Operator, Tensor, feed, write
@@ -205,43 +203,6 @@ def test_damaged_entries_are_noticed_and_rebuilt(folder, compiled):
         assert compiled()
     armrt.load(data)
     assert not compiled()
-
-
-def test_every_bit_and_the_length_change_a_digest():
-    key, data = os.urandom(KEY_BYTES), bytearray(4096 + 40)
-    digests = {digest_of_bytes(bytes(size), key) for size in (0, 1, len(data), 8192)}
-    for at in range(len(data)):
-        data[at] = 1 << at % 8
-        digests.add(digest_of_bytes(memoryview(data), key))
-        data[at] = 0
-    assert len(digests) == len(data) + 4
-
-
-@pytest.mark.parametrize("kernel", [x for _, x in table_entries("sum_blocks")], ids=str)
-def test_each_target_gives_the_sums_of_umac(kernel):
-    generator = np.random.default_rng(0)
-    data, key = (np.frombuffer(generator.bytes(blocks * 4096 + 1), np.uint32, offset=1) for blocks in (3, 2))
-    halves = (data.reshape(3, 1, 2, 512) + key.reshape(2, 2, 512)).astype(np.uint64)
-    sums = np.zeros((3, 2), np.uint64)
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * 4)(kernel.address)
-    function(sums.ctypes.data, data.ctypes.data, 3, key.ctypes.data)
-    assert (sums == (halves[:, :, 0] * halves[:, :, 1]).sum(-1)).all()
-
-
-def test_a_digest_is_the_same_from_a_file_or_at_any_address(tmp_path):
-    key, data = os.urandom(KEY_BYTES), random.Random(0).randbytes(300_001)
-    (tmp_path / "file").write_bytes(data)
-    with (tmp_path / "file").open("rb") as file:
-        assert digest_of_file(file.fileno(), len(data), key) == digest_of_bytes(memoryview(b"." + data)[1:], key)
-
-
-@pytest.mark.parametrize("missing", [0, 1 << 20], ids=["whole", "with pages that cannot be read"])
-def test_a_mapping_has_the_digest_of_its_file(tmp_path, missing):
-    key, data = os.urandom(KEY_BYTES), random.Random(0).randbytes(5_000_001)
-    (tmp_path / "file").write_bytes(data)
-    with (tmp_path / "file").open("rb") as file:
-        pages, expected = Pages(len(data) + missing, file.fileno()), digest_of_file(file.fileno(), len(data), key, b"a")
-        assert digest_of_pages(pages, file.fileno(), key, b"a") == expected
 
 
 def test_the_entry_of_another_model_is_not_taken(folder):

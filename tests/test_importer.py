@@ -48,6 +48,7 @@ CHANGES = {
     "no bytecode": lambda source, bytecode: bytecode.unlink(),
     "empty bytecode": lambda source, bytecode: bytecode.write_bytes(b""),
     "another Python's": lambda source, bytecode: bytecode.write_bytes(b"\0" + bytecode.read_bytes()[1:]),
+    "longer than one read": lambda source, bytecode: bytecode.write_bytes(bytecode.read_bytes() + bytes(1 << 16)),
     "checked by hash": lambda source, bytecode: compiled(source, py_compile.PycInvalidationMode.CHECKED_HASH),
 }
 

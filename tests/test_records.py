@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import pytest
 
+from armrt import Quant
 from armrt._support.records import Frozen, NamedTuple, replace
 
 
@@ -72,3 +73,10 @@ def test_a_changed_copy():
     assert dataclasses.asdict(dataclasses.replace(Box(1), second=5)) == {"first": 1, "second": 5}
     with pytest.raises(TypeError):
         Pair(1)._replace(third=3)
+
+
+def test_a_quantization_compares_copies_and_pickles_by_its_numbers():
+    quant = Quant([0.5, 0.25], [1, 2], 0)
+    twins = [copy.deepcopy(quant), pickle.loads(pickle.dumps(quant)), Quant([0.5, 0.25], [1, 2], 1)._moved_to(0)]
+    assert {quant, *twins} == {quant}
+    assert quant != quant._moved_to(1) == Quant([0.5, 0.25], [1, 2], 1)

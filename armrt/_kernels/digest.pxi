@@ -38,14 +38,18 @@ cdef void sum_bytes(uint64_t *sums, const char *data, Py_ssize_t size, const cha
         sum_blocks(sums + 2 * whole, last, 1, key)
 
 
+cdef Py_ssize_t bytes_of_sums(Py_ssize_t size) noexcept:
+    return (size // DIGEST_BLOCK + (size % DIGEST_BLOCK > 0)) * 2 * sizeof(uint64_t)
+
+
 cdef bytearray room_for_sums(Py_ssize_t size, bytes key):
     if len(key) != KEY_BYTES:
         raise ValueError(f"a key has {KEY_BYTES} bytes")
-    return bytearray((size // DIGEST_BLOCK + (size % DIGEST_BLOCK > 0)) * 2 * sizeof(uint64_t))
+    return bytearray(bytes_of_sums(size))
 
 
 cdef bytes condensed(bytearray sums, size, bytes name):
-    text = b"".join([sums, size.to_bytes(8, "little"), name])
+    text = b"".join([sums[: bytes_of_sums(size)], size.to_bytes(8, "little"), name])
     return siphash(0, text) + siphash(1, text)
 
 

@@ -200,6 +200,8 @@ def at_least(a: Any, b: Any) -> Any:
     """The condition `a >= b`."""
     if type(a) is Size and type(b) is int and a.low >= b:  # as in most checks, which need no new expression
         return True
+    if type(b) is Size and type(a) is int and a >= b.high:
+        return True
     return _is_not_negative(a - b)
 
 
