@@ -127,9 +127,10 @@ def _machine() -> object:
 def _build(key: bytes) -> bytes:
     """An installed wheel lists the hash of each of its files. In a source tree, their sizes and times stand in."""
     package, version = os.path.dirname(__file__), sys.modules["armrt"].__version__
-    if os.path.isfile(path := f"{package}-{version}.dist-info/RECORD"):
-        return Source(path).digest(key)
-    return ascii([sorted(_stamps(folder)) for folder in (package, os.path.dirname(engine.__file__))]).encode()
+    try:
+        return Source(f"{package}-{version}.dist-info/RECORD").digest(key)
+    except errors.ModelError:  # it is missing or empty
+        return ascii([sorted(_stamps(folder)) for folder in (package, os.path.dirname(engine.__file__))]).encode()
 
 
 def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:

@@ -186,7 +186,7 @@ def _options(
     require(is_place, f"cache_dir must be a path or False, not {cache_dir!r}")
     is_size = memory_limit is None or (isinstance(memory_limit, Integral) and memory_limit > 0)
     require(is_size, f"memory_limit must be None or a whole number of bytes, not {memory_limit!r}")
-    folder = cache_dir if cache_dir is None or cache_dir is False else os.path.abspath(os.path.expanduser(cache_dir))
+    folder = cache_dir if cache_dir is None or cache_dir is False else _absolute(cache_dir)
     chosen = _names(backends, "backends")
     if device is not None and set(chosen) <= {"cpu", "reference"}:
         log.warn("device= has no effect, and the model runs on the CPU; name the gpu in backends= to use it")
@@ -200,6 +200,10 @@ def _options(
         "cache_dir": folder,
         "memory_limit": memory_limit and int(memory_limit),
     }
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(os.path.expanduser(os.fsdecode(path)))
 
 
 def _form(shapes: Shapes | None, outputs: str | Sequence[str] | None, float_io: bool) -> dict[str, Any]:

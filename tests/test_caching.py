@@ -155,7 +155,11 @@ def test_an_entry_belongs_to_its_build_and_machine(change, compiled, monkeypatch
     assert compiled()
 
 
-def test_an_edited_source_tree_is_another_build(tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_empty_record", [False, True])
+def test_an_edited_source_tree_is_another_build(tmp_path, monkeypatch, has_empty_record):
+    (record := tmp_path / f"tree-{armrt.__version__}.dist-info/RECORD").parent.mkdir()
+    if has_empty_record:
+        record.touch()
     (source := tmp_path / "tree/passes/rule.py").parent.mkdir(parents=True)
     monkeypatch.setattr(caching, "__file__", str(tmp_path / "tree/caching.py"))
     builds = {(source.write_text(text), caching._build.__wrapped__(b""))[1] for text in ("a", "ab")}
@@ -270,6 +274,13 @@ def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
     monkeypatch.setattr(os, "writev", failing(errno.ENOSPC))
     assert (armrt.load(onnx_bytes(2))(X) == 128).all()
     assert set(folder.iterdir()) == before
+
+
+def test_a_folder_may_be_named_in_bytes(tmp_path):
+    (tmp_path / "named").mkdir()
+    (folder,) = os.scandir(bytes(tmp_path))
+    armrt.load(onnx_bytes(), cache_dir=folder)
+    assert entries(tmp_path / "named/programs")
 
 
 def test_a_folder_that_cannot_be_made_only_costs_time(tmp_path):

@@ -54,14 +54,18 @@ cdef bytes condensed(bytearray sums, size, bytes name):
 
 
 def digest_of_bytes(data, bytes key):
-    cdef Py_ssize_t size = len(data)
-    cdef bytearray result = room_for_sums(size, key)
-    cdef const char *start = address_of(data) if size else NULL
+    cdef Py_buffer view
     cdef const char *secret = key
-    cdef uint64_t *sums = <uint64_t *><char *>result
-    with nogil:
-        sum_bytes(sums, start, size, secret)
-    return condensed(result, size, b"")
+    cdef uint64_t *sums
+    PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
+    try:
+        result = room_for_sums(view.len, key)
+        sums = <uint64_t *><char *>result
+        with nogil:
+            sum_bytes(sums, <const char *>view.buf, view.len, secret)
+        return condensed(result, view.len, b"")
+    finally:
+        PyBuffer_Release(&view)
 
 
 def digest_of_file(int descriptor, Py_ssize_t size, bytes key, bytes name=b""):

@@ -18,7 +18,7 @@ _locks: set[ref[LockType]] = set()
 def new_lock() -> LockType:
     """A lock that a forked child finds free. So what it guards must stay valid wherever its holder stops."""
     lock = allocate_lock()
-    _locks.add(ref(lock, _locks.discard))  # see interning.py for why this is no WeakSet
+    _locks.add(ref(lock, _locks.discard))  # see interning.pyx for why this is no WeakSet
     return lock
 
 

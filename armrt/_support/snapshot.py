@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import os
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 from weakref import ref
 
 from armrt._support import log
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 _mappings: set[ref[mmap]] = set()
 
 
+def _unnamed_file(folder: str) -> BinaryIO:
+    """`tempfile` takes several milliseconds to import."""
+    path = os.path.join(folder, f"armrt-{os.urandom(8).hex()}")
+    try:
+        return open(path, "xb+", opener=partial(os.open, mode=0o600))
+    finally:
+        if os.path.lexists(path):
+            os.unlink(path)
+
+
 def on_disk(descriptor: int, size: int) -> memoryview | None:
     """A mapping of an unnamed copy of a file, or None if there is no room for one.
 
@@ -24,10 +34,8 @@ def on_disk(descriptor: int, size: int) -> memoryview | None:
     """
     import mmap
 
-    path = os.path.join(os.environ.get("TMPDIR") or "/var/tmp", f"armrt-{os.urandom(8).hex()}")
     try:
-        with open(path, "xb+", opener=partial(os.open, mode=0o600)) as copy:  # `tempfile` is slow to import
-            os.unlink(path)
+        with _unnamed_file(os.environ.get("TMPDIR") or "/var/tmp") as copy:
             done = 0
             while done < size and (count := os.sendfile(copy.fileno(), descriptor, done, size - done)):
                 done += count

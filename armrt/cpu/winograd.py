@@ -25,7 +25,7 @@ _LEAST_GAIN = 1.05  # worth the larger weights
 
 
 class _Tile(NamedTuple):
-    """Interpolation at these points and at infinity. Each of those may have a factor."""
+    """Interpolation at these points and at infinity. Each of those may have a factor, as to make its shares whole."""
 
     points: tuple[float, ...]
     factors: tuple[int, ...] = (1,)

@@ -31,7 +31,7 @@ class Gpu:
         self._options = options
         self._cache = DeviceCache(options.cache_dir, device.identity)
         self._tuner = Tuner(device, options.tune, self._cache)
-        self._buffers: dict[ref[Constant], cl.Buffer | cl.Image] = {}  # _support/weak.py says why it is a plain one
+        self._buffers: dict[ref[Constant], cl.Buffer | cl.Image] = {}  # interning.pyx says why it is a plain one
         self._images: dict[ref[Constant], cl.Buffer | cl.Image] = {}
 
     @cached_property

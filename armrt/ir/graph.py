@@ -103,8 +103,8 @@ class DeferredValue(Value):
         raise NotYetKnown(self) if name in Value.__slots__ else AttributeError(name)
 
 
-def new_value(tensor: TensorType | Spec, node: Node | None = None) -> Value:
-    return Value(tensor, node) if isinstance(tensor, TensorType) else DeferredValue(tensor, node)
+def new_value(tensor: TensorType | Spec) -> Value:
+    return Value(tensor) if isinstance(tensor, TensorType) else DeferredValue(tensor)
 
 
 def constant(data: ArrayLike, dtype: DTypeLike | None = None, quant: Quant | None = None) -> Value:

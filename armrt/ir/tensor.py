@@ -90,7 +90,7 @@ class Quant(Comparable):
         return moved
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Quant, (self.scale, self.zero_point, self.axis)
+        return type(self), (self.scale, self.zero_point, self.axis)
 
     def __repr__(self) -> str:
         if self.axis is None:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from armrt import Quant
+from armrt.cpu import winograd
 from armrt.cpu.machine import kernels_of
 from armrt.ir.primitives import Conv, elementwise
 from armrt.ir.primitives.expression import clamp
@@ -186,3 +187,8 @@ def test_integers_at_the_limits_of_exactness(cpu_engine, channels, zero, fits, p
     weights = Tensor(np.full((2, 3, 3, channels), 127, INT8), Quant(1, zero), is_constant=True)
     kernel = in_integers(cpu_engine, x, weights, ((0, 0), (0, 0)), scale=4e5)
     assert kernel.startswith("winograd_i8" if fits and lacks_dot_products(cpu_engine) else "gemm_i8")
+
+
+def test_the_integer_transform_is_whole_since_storing_it_truncates():
+    (matrix,) = (tile.transform() for tile in winograd.INTEGERS.tiles.values())
+    assert (matrix == np.rint(matrix)).all()

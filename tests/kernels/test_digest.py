@@ -56,6 +56,11 @@ def test_a_file_may_end_where_a_read_does(tmp_path, size):
         assert digest_of_file(file.fileno(), size, key) == digest_of_bytes(data, key)
 
 
+def test_a_digest_covers_every_byte_of_wider_items():
+    key, numbers = os.urandom(KEY_BYTES), np.arange(100, dtype=np.float32).reshape(4, 25)
+    assert digest_of_bytes(numbers.data, key) == digest_of_bytes(numbers.tobytes(), key)
+
+
 def test_a_failed_read_is_an_error(tmp_path):
     folder = os.open(tmp_path, os.O_RDONLY)
     with pytest.raises(IsADirectoryError):
