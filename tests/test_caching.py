@@ -16,7 +16,7 @@ import pytest
 
 import armrt
 from armrt import caching
-from armrt._kernels.engine import runnable_targets
+from armrt._kernels.engine import KEY_BYTES, Pages, digest_of_file, digest_of_pages, runnable_targets
 from armrt._support import topology
 from armrt.compiler.driver import Compiler
 from armrt.runtime.writable_cache import WritableCache
@@ -207,6 +207,16 @@ def test_damaged_entries_are_noticed_and_rebuilt(folder, compiled):
         assert compiled()
     armrt.load(data)
     assert not compiled()
+
+
+@pytest.mark.parametrize("missing", [0, 1 << 20], ids=["whole", "with pages that cannot be read"])
+def test_a_mapping_has_the_digest_of_its_file(tmp_path, missing):
+    """It is not among the tests of kernels, since qemu reports success for pages that it never fetched."""
+    key, data = os.urandom(KEY_BYTES), random.Random(0).randbytes(5_000_001)
+    (tmp_path / "file").write_bytes(data)
+    with (tmp_path / "file").open("rb") as file:
+        pages, expected = Pages(len(data) + missing, file.fileno()), digest_of_file(file.fileno(), len(data), key, b"a")
+        assert digest_of_pages(pages, file.fileno(), key, b"a") == expected
 
 
 def test_the_entry_of_another_model_is_not_taken(folder):

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from armrt._kernels.engine import KEY_BYTES, Pages, digest_of_bytes, digest_of_file, digest_of_pages
+from armrt._kernels.engine import KEY_BYTES, digest_of_bytes, digest_of_file
 from support.engines import table_entries
 
 
@@ -37,15 +37,6 @@ def test_a_digest_is_the_same_from_a_file_or_at_any_address(tmp_path):
     (tmp_path / "file").write_bytes(data)
     with (tmp_path / "file").open("rb") as file:
         assert digest_of_file(file.fileno(), len(data), key) == digest_of_bytes(memoryview(b"." + data)[1:], key)
-
-
-@pytest.mark.parametrize("missing", [0, 1 << 20], ids=["whole", "with pages that cannot be read"])
-def test_a_mapping_has_the_digest_of_its_file(tmp_path, missing):
-    key, data = os.urandom(KEY_BYTES), random.Random(0).randbytes(5_000_001)
-    (tmp_path / "file").write_bytes(data)
-    with (tmp_path / "file").open("rb") as file:
-        pages, expected = Pages(len(data) + missing, file.fileno()), digest_of_file(file.fileno(), len(data), key, b"a")
-        assert digest_of_pages(pages, file.fileno(), key, b"a") == expected
 
 
 @pytest.mark.parametrize("size", [0, 1 << 16, 2 << 20, (2 << 20) + 1])
