@@ -417,8 +417,8 @@ def test_processes_fill_the_cache_at_once_and_the_next_imports_little(api, tmp_p
         assert process.communicate()[0].startswith("16384.0 ")
     total, *modules = run_python(program, path).communicate()[0].split()
     assert total == "16384.0"
-    heavy = (*(f"armrt.{name}" for name in HEAVY), "tqdm", "logging", "hashlib")
-    heavy += ("armrt.ir", "armrt._support.records", "mmap", "dataclasses") if api == "load" else ()
+    heavy = (*(f"armrt.{name}" for name in HEAVY), "tqdm", "logging", "hashlib", "dataclasses")
+    heavy += ("armrt.ir", "armrt._support.records", "mmap") if api == "load" else ()
     assert not [name for name in modules if name.startswith(heavy)]
 
 

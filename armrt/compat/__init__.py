@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import sys
 import warnings
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import module_from_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -26,11 +26,13 @@ else:
         return import_module(f"{__name__}.{name}")
 
 
+@cache
 def _package(name: str) -> ModuleType:
+    from importlib.util import module_from_spec  # noqa: PLC0415 - only `install` pays for it
+
     return module_from_spec(ModuleSpec(name, None, is_package=True))
 
 
-_PACKAGES = {name: _package(name) for name in ("ai_edge_litert", "tflite_runtime", "onnxruntime.capi")}
 _STAND_INS = {
     "ai_edge_litert": None,
     "ai_edge_litert.interpreter": "tflite",
@@ -49,7 +51,7 @@ def install() -> None:
     It holds for this process alone, and changes nothing on disk.
     """
     for name, stand_in in _STAND_INS.items():
-        module = import_module(f"{__name__}.{stand_in}") if stand_in else _PACKAGES[name]
+        module = import_module(f"{__name__}.{stand_in}") if stand_in else _package(name)
         package, _, member = name.rpartition(".")
         if package:
             setattr(sys.modules[package], member, module)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -25,7 +24,6 @@ class ExecutionOrder(enum.IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-@dataclass
 class SessionOptions:
     """`intra_op_num_threads`, profiling and the overrides of dimensions take effect."""
 
@@ -45,8 +43,10 @@ class SessionOptions:
     use_per_session_threads: bool = True
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
-    _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+
+    def __init__(self) -> None:
+        self._entries: dict[str, str] = {}
+        self._dimensions: dict[str, int] = {}
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -59,7 +59,6 @@ class SessionOptions:
         self._dimensions[dim_name] = dim_value
 
 
-@dataclass
 class RunOptions:
     """While `terminate` is set, a run with these options raises `Fail` in place of giving its outputs."""
 
@@ -68,7 +67,9 @@ class RunOptions:
     logid: str = ""
     only_execute_path_to_fetches: bool = False
     terminate: bool = False
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def __init__(self) -> None:
+        self._entries: dict[str, str] = {}
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

@@ -6,7 +6,6 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from armrt import errors
 from armrt._support.locks import cached_property
+from armrt._support.records import Frozen
 from armrt.compat._onnxruntime.binding import IOBinding
 from armrt.compat._onnxruntime.exceptions import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile, translated
 from armrt.compat._onnxruntime.options import RunOptions, SessionOptions
@@ -34,15 +34,13 @@ _Names = Sequence[str] | None
 _Feed = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class NodeArg:
+class NodeArg(Frozen):
     name: str
     type: str
     shape: list[int | str | None]
 
 
-@dataclass(frozen=True)
-class ModelMetadata:
+class ModelMetadata(Frozen):
     producer_name: str
     graph_name: str
     graph_description: str

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from armrt._support.records import NamedTuple
 
 _BACKENDS = {"CpuAcc": "cpu", "GpuAcc": "gpu", "CpuRef": "reference"}
 
