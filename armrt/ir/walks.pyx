@@ -3,6 +3,11 @@
 from libc.math cimport INFINITY
 
 
+cdef extern from "Python.h":
+    int Py_EnterRecursiveCall(const char *where) except *
+    void Py_LeaveRecursiveCall()
+
+
 cdef class Symbol:
     """The base of `armrt.ir.sizes.Size`, by which these walks know one."""
 
@@ -11,22 +16,25 @@ cpdef bint is_dynamic(tree) except -1:
     """Whether there is a `Size` in these nested tuples."""
     if not isinstance(tree, tuple):
         return isinstance(tree, Symbol)
-    for item in <tuple>tree:
-        if type(item) is not int and is_dynamic(item):
-            return True
-    return False
+    Py_EnterRecursiveCall("")
+    try:
+        for item in <tuple>tree:
+            if type(item) is not int and is_dynamic(item):
+                return True
+        return False
+    finally:
+        Py_LeaveRecursiveCall()
 
 
 cpdef typical(tree):
     """Nested tuples, with each size at its typical value."""
-    if type(tree) is tuple:
+    if type(tree) is not tuple:
+        return tree.typical if isinstance(tree, Symbol) else tree
+    Py_EnterRecursiveCall("")
+    try:
         return tuple([typical(item) for item in <tuple>tree])
-    return tree.typical if isinstance(tree, Symbol) else tree
-
-
-cdef extern from "Python.h":
-    int Py_EnterRecursiveCall(const char *where) except *
-    void Py_LeaveRecursiveCall()
+    finally:
+        Py_LeaveRecursiveCall()
 
 
 cpdef replace_leaves(tree, change, kind=object):

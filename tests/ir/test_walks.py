@@ -49,6 +49,15 @@ def test_a_list_that_holds_itself_is_an_error_and_no_crash():
         replace_leaves(endless, str)
 
 
+@pytest.mark.parametrize("walk", [is_dynamic, typical])
+def test_nesting_that_would_overflow_the_stack_is_an_error(walk):
+    nested = ()
+    for _ in range(500_000):
+        nested = (nested,)
+    with pytest.raises(RecursionError):
+        walk(nested)
+
+
 def test_numbers_come_in_the_order_of_the_pattern():
     pattern = {"a": 0, "b": {"c": [0, 0], "d": 0}}
     found = numbers_like({"b": {"d": SIZE, "c": (True, np.int8(3))}, "a": 4}, pattern)
